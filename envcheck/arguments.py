@@ -1,0 +1,124 @@
+"""The command line's grammar, and the meaning of its values."""
+
+import argparse
+import contextlib
+import difflib
+import os
+from pathlib import Path
+
+from envcheck import __version__
+from envcheck.rules import RULES
+from envcheck.sizes import MIB, parse_size
+from envcheck.snapshot import Options
+
+_LARGEST_ALLOCATION = 1 << 50
+_LONGEST_TIMEOUT = 86400
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="envcheck",
+        description="Tell whether training will run on this machine's NVIDIA GPU and, if not, what to fix.",
+        epilog="Exit codes: 0 no error, 1 an error was found, 2 wrong usage, 3 envcheck itself failed.",
+        allow_abbrev=False,  # or every prefix of a flag would become a promise
+    )
+    add = parser.add_argument
+    add("--version", action="version", version=f"envcheck {__version__}")
+    add(
+        "--python",
+        metavar="PATH",
+        help="an interpreter or an environment's folder (default: the shell's python)",
+    )
+    add(
+        "--smoke",
+        choices=("off", "driver", "framework"),
+        default="driver",
+        help="how far to test the GPU; framework also starts torch or tensorflow (default: driver)",
+    )
+    add(
+        "--allocate",
+        type=_allocation,
+        metavar="SIZE",
+        help="prove that each GPU can give this much: 10GiB or 90%%",
+    )
+    add(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help="limit on each step (default: 20, or 120 in a framework)",
+    )
+    add("--require-gpu", action="store_true", help="fail without a usable GPU, or with a CPU-only framework")
+    add("--strict", action="store_true", help="fail on warnings too")
+    add("--ignore", type=_rule_id, action="append", metavar="ID", help="report a finding as info; repeatable")
+    add("--json", action="store_true", help="print the report as JSON, and nothing else")
+    add(
+        "--output",
+        type=_output,
+        action="append",
+        metavar="FILE.json",
+        help="also save the report; repeatable",
+    )
+    add("--no-redact", action="store_true", help="keep user and host names, GPU UUIDs and process arguments")
+    commands = parser.add_subparsers(dest="command", title="other commands", metavar="[COMMAND]")
+    rules = commands.add_parser("rules", help="list the findings, or explain one", allow_abbrev=False)
+    rules.add_argument("id", nargs="?", type=_rule_id, metavar="ID")
+
+    arguments = parser.parse_args(argv)
+    if arguments.allocate and arguments.smoke == "off":
+        parser.error("--allocate needs the smoke test, which --smoke off turns off")
+    return arguments
+
+
+def options_of(arguments: argparse.Namespace) -> Options:
+    size, percent = arguments.allocate or (None, None)
+    return Options(
+        smoke=arguments.smoke,
+        allocate_bytes=size,
+        allocate_percent=percent,
+        timeout_seconds=arguments.timeout,
+        require_gpu=arguments.require_gpu,
+        strict=arguments.strict,
+        ignore=arguments.ignore or [],
+    )
+
+
+def _positive(text: str, highest: float) -> float | None:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= highest:
+            return float(text)
+    return None
+
+
+def _allocation(text: str) -> tuple[int | None, float | None]:
+    if text.strip().endswith("%"):
+        if percent := _positive(text.strip()[:-1], 100):
+            return None, percent
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share above 0% and up to 100%")
+    try:
+        size = parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not MIB <= size <= _LARGEST_ALLOCATION:
+        raise argparse.ArgumentTypeError(f"{text!r} is not between 1MiB and 1024TiB")
+    return size, None
+
+
+def _seconds(text: str) -> float:
+    if seconds := _positive(text, _LONGEST_TIMEOUT):
+        return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and up to {_LONGEST_TIMEOUT}")
+
+
+def _rule_id(text: str) -> str:
+    ids = [rule.id for rule in RULES]
+    if text in ids:
+        return text
+    close = difflib.get_close_matches(text.lower(), ids, 1)
+    hint = f"did you mean {close[0]}?" if close else "`envcheck rules` lists them"
+    raise argparse.ArgumentTypeError(f"{text!r} is not a finding's id; {hint}")
+
+
+def _output(text: str) -> Path:
+    if Path(text).suffix.lower() != ".json":
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in .json")
+    return Path(os.path.expanduser(text))

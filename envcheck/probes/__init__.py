@@ -1,0 +1,1 @@
+"""Gather facts about this machine. Nothing here judges them."""

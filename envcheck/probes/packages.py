@@ -1,0 +1,124 @@
+"""Who installed what, from the records that pip, uv and conda leave."""
+
+import base64
+import csv
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from packaging.utils import canonicalize_name
+
+from envcheck.probes.files import list_folder, read_text
+from envcheck.snapshot.software import Package
+
+_RELEVANT = re.compile(
+    r"(py)?torch(vision|audio|-gpu|-cpu|-cuda)?|tensorflow(-\w+)?|tf-nightly(-\w+)?|triton|keras|numpy|protobuf"
+    r"|nvidia-.*|cuda-.*|cudatoolkit|(lib)?cudnn|nccl|libcu(blas|fft|rand|solver|sparse)|libnvjitlink|cpuonly"
+)
+_METADATA_FOLDER = re.compile(r"(.+?)(?:-(\d[^-]*))?(?:-py[\d.]+.*)?\.(?:dist|egg)-info")
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A `.dist-info` or `.egg-info` folder."""
+
+    name: str
+    folder: Path
+    version_in_name: str | None
+
+    @property
+    def version(self) -> str:
+        return self.version_in_name or self.field("Version") or "unknown"
+
+    @cached_property
+    def files(self) -> str:
+        return read_text(self.folder / "RECORD")
+
+    def field(self, name: str) -> str | None:
+        from email.parser import HeaderParser
+
+        text = read_text(self.folder / "METADATA") or read_text(self.folder / "PKG-INFO")
+        value = HeaderParser().parsestr(text)[name]
+        return value and str(value).strip()
+
+    def wheel_tags(self) -> list[str]:
+        return re.findall(r"(?m)^Tag: *(\S+)", read_text(self.folder / "WHEEL"))
+
+    def entry(self, path: Path) -> list[str] | None:
+        """The line of RECORD for a file: its name, hash and size."""
+        name = os.path.relpath(path, self.folder.parent).replace(os.sep, "/")
+        line = re.search(rf"(?m)^{re.escape(name)},.*$", self.files)
+        return next(csv.reader([line[0]])) if line else None
+
+    def wrote(self, path: Path) -> bool:
+        """Two distributions can list one file. Its hash tells which was installed last."""
+        digest = hashlib.sha256(read_text(path).encode("utf-8", "surrogateescape")).digest()
+        return f"sha256={base64.urlsafe_b64encode(digest).decode().rstrip('=')}" in (self.entry(path) or [])
+
+
+class CondaRecord(msgspec.Struct, frozen=True):
+    name: str
+    version: str
+    files: list[str] = []
+    depends: list[str] = []
+
+
+class Packages:
+    """Reads each folder's records once. Only packages that bear on GPU training are seen."""
+
+    def __init__(self) -> None:
+        self._distributions: dict[Path, list[Distribution]] = {}
+        self._conda: dict[Path, list[CondaRecord]] = {}
+
+    def distributions(self, site: Path) -> list[Distribution]:
+        if site not in self._distributions:
+            matches = filter(None, map(_METADATA_FOLDER.fullmatch, list_folder(site)))
+            found = (Distribution(canonicalize_name(match[1]), site / match[0], match[2]) for match in matches)
+            self._distributions[site] = [each for each in found if _RELEVANT.fullmatch(each.name)]
+        return self._distributions[site]
+
+    def conda_records(self, prefix: Path) -> list[CondaRecord]:
+        if prefix not in self._conda:
+            names = (name for name in list_folder(prefix / "conda-meta") if name.endswith(".json"))
+            paths = (prefix / "conda-meta" / n for n in names if _RELEVANT.fullmatch(n.rsplit("-", 2)[0]))
+            self._conda[prefix] = list(filter(None, map(_conda_record, paths)))
+        return self._conda[prefix]
+
+    def conda_owner(self, path: Path) -> CondaRecord | None:
+        for prefix in path.parents:
+            if records := self.conda_records(prefix):
+                name = path.relative_to(prefix).as_posix()
+                return next((record for record in records if name in record.files), None)
+        return None
+
+    def wheel_owner(self, path: Path) -> Distribution | None:
+        # A wheel keeps its libraries at most four folders down, as in nvidia/cu13/lib.
+        for site in list(path.parents)[1:5]:
+            nearest_first = sorted(self.distributions(site), key=lambda each: not each.name.startswith("nvidia"))
+            if owner := next((each for each in nearest_first if each.entry(path)), None):
+                return owner
+        return None
+
+    def describe(self, distribution: Distribution) -> Package:
+        folder = distribution.folder
+        # Packages built for conda often say "pip" in INSTALLER, so conda's own list decides.
+        by_conda = any(self.conda_owner(folder / name) for name in ("METADATA", "PKG-INFO"))
+        installer = "conda" if by_conda else read_text(folder / "INSTALLER").strip()
+        return Package(distribution.name, distribution.version, str(folder.parent), installer or None)
+
+    def installed(self, search_path: list[str], prefix: str) -> list[Package]:
+        found = [self.describe(each) for site in search_path for each in self.distributions(Path(site))]
+        named = {package.name for package in found if package.installer == "conda"}
+        records = (record for record in self.conda_records(Path(prefix)) if record.name not in named)
+        return found + [Package(record.name, record.version, prefix, "conda") for record in records]
+
+
+def _conda_record(path: Path) -> CondaRecord | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=CondaRecord)
+    except (OSError, msgspec.DecodeError):
+        return None

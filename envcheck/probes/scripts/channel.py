@@ -1,0 +1,98 @@
+"""The child's end of the line to envcheck. Runs on Python 2.7 too.
+
+Messages travel on a private copy of the standard output, which then points at standard error,
+because drivers and frameworks print there. A marker tells them from whatever came earlier.
+"""
+
+import json
+import os
+import threading
+import time
+import traceback
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+_MARKER = b"\n@envcheck "
+_lock = threading.Lock()
+_clock = getattr(time, "monotonic", time.time)
+_pipe = None  # type: Any
+
+
+class StageFailed(Exception):
+    """Ends a lane's current stage."""
+
+    def __init__(self, outcome, detail, code=None):
+        # type: (str, str, int | None) -> None
+        Exception.__init__(self, detail)
+        self.fields = {"outcome": outcome, "detail": detail, "code": code}
+
+
+class Lane(object):
+    """One sequence of work, such as that on one GPU. A lane that stalls costs the others nothing."""
+
+    def __init__(self, name):
+        # type: (str) -> None
+        self.name = name
+        self.stage = "start"
+        self.call = ""
+        self.began = _clock()
+
+    def send(self, kind, **data):
+        # type: (str, **Any) -> None
+        line = json.dumps({"lane": self.name, "kind": kind, "data": data}).encode("ascii")
+        with _lock:
+            _pipe.write(_MARKER + line + b"\n")
+            _pipe.flush()
+
+    def begin(self, stage):
+        # type: (str) -> None
+        self.stage, self.call, self.began = stage, "", _clock()
+
+    def calling(self, call):
+        # type: (str) -> None
+        """Said before each native call: if it never returns, envcheck knows which it was."""
+        self.call = call
+        self.send("calling", stage=self.stage, call=call)
+
+    def end(self, outcome="ok", **fields):
+        # type: (Any, **Any) -> None
+        if outcome != "ok":
+            fields["call"] = self.call
+        self.send("step", stage=self.stage, outcome=outcome, seconds=round(_clock() - self.began, 3), **fields)
+
+    def run(self, work, *arguments):
+        # type: (Callable[..., Any], *Any) -> Any
+        result = None
+        try:
+            result = work(self, *arguments)
+        except StageFailed as failure:
+            self.end(**failure.fields)
+        except Exception:
+            self.send("bug", trace=traceback.format_exc())
+        self.send("done")
+        return result
+
+
+def run_together(work, lanes):
+    # type: (Callable[..., Any], dict[str, Any]) -> None
+    threads = [threading.Thread(target=Lane(name).run, args=(work, item)) for name, item in lanes.items()]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def serve(main):
+    # type: (Callable[[], None]) -> None
+    global _pipe
+    _pipe = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    if os.name == "posix":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash must leave no core file behind
+    main()
+    Lane("").send("finished")
+    os._exit(0)  # a broken driver can hang in its exit handlers

@@ -1,0 +1,19 @@
+"""Ask the loader which file it took for a library."""
+
+import ctypes
+import os
+import sys
+
+
+class _DlInfo(ctypes.Structure):
+    _fields_ = (("file", ctypes.c_char_p), ("others", ctypes.c_void_p * 3))
+
+
+def file_of(library: ctypes.CDLL, function: str) -> dict[str, str]:
+    if sys.platform != "linux" or not hasattr(library, function):
+        return {}
+    info = _DlInfo()
+    if not ctypes.CDLL(None).dladdr(library[function], ctypes.byref(info)) or not info.file:
+        return {}
+    name = os.fsdecode(info.file)
+    return {"path": os.path.realpath(name), "reached_by": name}

@@ -1,0 +1,84 @@
+"""Child program: list the GPUs that CUDA shows and smoke-test them. The argument is a JSON request."""
+
+import contextlib
+import json
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from ctypes import c_char, c_int, c_size_t
+from typing import Any
+
+sys.path.append(os.path.dirname(__file__))
+
+import smoke
+from channel import Lane, StageFailed, run_together, serve
+from libcuda import DEFAULT_NAME, Cuda
+from loaded import file_of
+
+# Values of CUdevice_attribute and CUcomputemode in cuda.h.
+_COMPUTE_MODE, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 20, 75, 76
+_COMPUTE_MODES = {0: "default", 2: "prohibited", 3: "exclusive"}
+
+
+def start(lane: Lane, name: str) -> tuple[Cuda, int]:
+    cuda = Cuda.load(name, lane)
+    lane.send("facts", **file_of(cuda.library, "cuInit"))
+    with contextlib.suppress(StageFailed):  # answered even where cuInit then fails
+        lane.send("facts", cuda_version=cuda.get(c_int, "cuDriverGetVersion").value)
+    cuda("cuInit", 0)
+    count: int = cuda.get(c_int, "cuDeviceGetCount").value
+    lane.send("facts", count=count)
+    lane.end()
+    return cuda, count
+
+
+def describe(cuda: Cuda, device: c_int) -> None:
+    def text(function: str) -> str:
+        return str(cuda.get(c_char * 256, function, 256, device).value.decode(errors="replace"))
+
+    def attribute(number: int) -> int:
+        return int(cuda.get(c_int, "cuDeviceGetAttribute", number, device).value)
+
+    def identifier() -> str:
+        # Only _v2 tells MIG instances apart. Drivers before CUDA 9.2 have neither.
+        raw = cuda.get(c_char * 16, cuda.newest("cuDeviceGetUuid_v2", "cuDeviceGetUuid"), device).raw
+        return f"GPU-{uuid.UUID(bytes=raw)}"
+
+    queries: dict[str, Callable[[], Any]] = {
+        "name": lambda: text("cuDeviceGetName"),
+        "uuid": identifier,
+        "pci_address": lambda: text("cuDeviceGetPCIBusId").lower()[-12:],
+        "compute_capability": lambda: f"{attribute(_CAPABILITY_MAJOR)}.{attribute(_CAPABILITY_MINOR)}",
+        "compute_mode": lambda: _COMPUTE_MODES.get(attribute(_COMPUTE_MODE)),
+        "total_bytes": lambda: cuda.get(c_size_t, "cuDeviceTotalMem_v2", device).value,
+    }
+    for field, query in queries.items():
+        with contextlib.suppress(StageFailed):  # NVML may know it, and the smoke test finds a real fault
+            value = query()
+            cuda.lane.send("facts", **{field: {"value": value, "source": cuda.lane.call}})
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    started = Lane("driver").run(start, request["library"] or DEFAULT_NAME)
+    if not started:
+        return
+    driver, count = started
+
+    def check(lane: Lane, ordinal: int) -> None:
+        cuda = Cuda(driver.library, lane)
+        lane.begin("initialise")
+        lane.send("facts", ordinal=ordinal)
+        device = cuda.get(c_int, "cuDeviceGet", ordinal)
+        describe(cuda, device)
+        lane.end()
+        if request["smoke"]:
+            smoke.run(cuda, device, request["bytes"], request["percent"])
+
+    ordinals = range(count) if request["only"] is None else [request["only"]]
+    run_together(check, {f"gpu {ordinal}": ordinal for ordinal in ordinals})
+
+
+if __name__ == "__main__":
+    serve(main)

@@ -1,0 +1,97 @@
+"""The smoke test of one GPU: context, allocate, pattern, kernel, free."""
+
+import ctypes
+from array import array
+from ctypes import addressof, byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+
+from channel import StageFailed
+from libcuda import Cuda
+
+DEFAULT_BYTES = 64 << 20
+WINDOW_WORDS = 16384
+WINDOW_BYTES = 4 * WINDOW_WORDS
+WINDOWS = 4
+THREADS_PER_BLOCK = 256
+STEP = 0x9E3779B1  # odd, so that no two words of a window are alike
+
+
+def pattern(seed: int) -> bytes:
+    return array("I", ((i * STEP + seed) & 0xFFFFFFFF for i in range(WINDOW_WORDS))).tobytes()
+
+
+def window_offsets(size: int) -> list[int]:
+    """Spread from the first byte to the last, since an allocation may be backed only where it is touched."""
+    return [(size - WINDOW_BYTES) * n // (WINDOWS - 1) // 256 * 256 for n in range(WINDOWS)]
+
+
+def memory(cuda: Cuda) -> tuple[int, int]:
+    free, total = c_size_t(), c_size_t()
+    cuda("cuMemGetInfo_v2", byref(free), byref(total))
+    return free.value, total.value
+
+
+def write(cuda: Cuda, address: int, data: bytes) -> None:
+    cuda("cuMemcpyHtoD_v2", c_uint64(address), data, c_size_t(len(data)))
+
+
+def read(cuda: Cuda, address: int, size: int) -> bytes:
+    buffer = ctypes.create_string_buffer(size)
+    cuda("cuMemcpyDtoH_v2", buffer, c_uint64(address), c_size_t(size))
+    return buffer.raw
+
+
+def check_pattern(cuda: Cuda, base: int, size: int) -> None:
+    written = {base + offset: pattern(seed) for seed, offset in enumerate(window_offsets(size))}
+    for address, data in written.items():
+        write(cuda, address, data)
+    for address, data in written.items():
+        returned = read(cuda, address, len(data))
+        if returned != data:
+            changed = sum(a != b for a, b in zip(data, returned, strict=True))
+            raise StageFailed("corrupted", f"{changed} of {len(data)} bytes came back changed")
+
+
+def count_wrong_words(cuda: Cuda, words: int, counter: int, seed: int) -> int:
+    """Have the GPU compute the pattern and compare it with one window of its memory."""
+    source = Path(__file__).with_name("verify.ptx").read_bytes()
+    module = cuda.get(c_void_p, "cuModuleLoadData", source)
+    kernel = cuda.get(c_void_p, "cuModuleGetFunction", module, b"count_wrong_words")
+    write(cuda, counter, bytes(4))
+    values = (c_uint64(words), c_uint64(counter), c_uint32(STEP), c_uint32(seed))
+    parameters = (c_void_p * len(values))(*map(addressof, values))
+    grid, block = (WINDOW_WORDS // THREADS_PER_BLOCK, 1, 1), (THREADS_PER_BLOCK, 1, 1)
+    cuda("cuLaunchKernel", kernel, *grid, *block, 0, None, parameters, None)
+    cuda("cuCtxSynchronize")
+    return int.from_bytes(read(cuda, counter, 4), "little")
+
+
+def run(cuda: Cuda, device: c_int, size: int | None, percent: float | None) -> None:
+    """A failed stage ends the test. The process's exit then gives everything back."""
+    lane = cuda.lane
+
+    lane.begin("context")
+    cuda("cuCtxSetCurrent", cuda.get(c_void_p, "cuDevicePrimaryCtxRetain", device))
+    free, total = memory(cuda)
+    lane.end(free_bytes=free)
+
+    lane.begin("allocate")
+    size = max(int(total * percent / 100), 1 << 20) if percent else size or DEFAULT_BYTES
+    lane.send("facts", requested_bytes=size)
+    base = cuda.get(c_uint64, "cuMemAlloc_v2", c_size_t(size))
+    lane.end(free_bytes=memory(cuda)[0])
+
+    lane.begin("pattern")
+    check_pattern(cuda, base.value, size)
+    lane.end(free_bytes=memory(cuda)[0])
+
+    lane.begin("kernel")
+    if wrong := count_wrong_words(cuda, base.value, base.value + WINDOW_BYTES, seed=0):
+        raise StageFailed("corrupted", f"the kernel found {wrong} of {WINDOW_WORDS} words wrong")
+    lane.end(free_bytes=memory(cuda)[0])
+
+    lane.begin("free")
+    cuda("cuMemFree_v2", base)
+    free = memory(cuda)[0]
+    cuda(cuda.newest("cuDevicePrimaryCtxRelease_v2", "cuDevicePrimaryCtxRelease"), device)
+    lane.end(free_bytes=free)

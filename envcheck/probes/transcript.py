@@ -1,0 +1,54 @@
+"""What a child said before it finished, hung or crashed."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from envcheck.errors import InternalError
+from envcheck.snapshot.facts import Step
+
+
+class Message(msgspec.Struct):
+    lane: str
+    kind: str
+    data: dict[str, Any]
+
+
+@dataclass
+class Lane:
+    facts: dict[str, Any] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    calling: dict[str, str] = field(default_factory=lambda: {"stage": "start"})
+    done: bool = False
+
+
+@dataclass
+class Transcript:
+    lanes: dict[str, Lane] = field(default_factory=dict)
+    log: list[str] = field(default_factory=list)
+    ending: Step | None = None  # how it was cut short, if it was
+
+    def add(self, message: Message) -> None:
+        lane = self.lanes.setdefault(message.lane, Lane())
+        match message.kind:
+            case "calling":
+                lane.calling = message.data
+            case "facts":
+                lane.facts.update(message.data)
+            case "step":
+                lane.steps.append(msgspec.convert(message.data, Step))
+            case "done":
+                lane.done = True
+            case "bug":
+                raise InternalError(f"a child program failed:\n{message.data['trace']}")
+
+    def cut_short(self, ending: Step) -> None:
+        """Blame the ending on the call that each unfinished lane was in."""
+        self.ending = ending
+        for lane in self.lanes.values():
+            if not lane.done:
+                lane.steps.append(msgspec.structs.replace(ending, **lane.calling))
+
+    def lanes_named(self, prefix: str) -> list[Lane]:
+        return [lane for name, lane in self.lanes.items() if name.startswith(prefix)]

@@ -1,0 +1,92 @@
+"""Take out of a snapshot what names a person or a machine. Findings are made afterwards, from what is left."""
+
+import contextlib
+import getpass
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from envcheck.snapshot import Snapshot
+from envcheck.text import HOME, USER
+
+# Shared by countless machines, these name nobody, and they also occur in ordinary paths.
+_COMMON_NAMES = re.compile(
+    r"root|admin|user|ubuntu|debian|ec2-user|runner|jovyan|nvidia|localhost|linuxbrew|"
+    r"python|conda|cuda|torch|tensorflow|gpu|lib|bin|usr|opt|home|dev|env|venv|local|.",
+    re.IGNORECASE,
+)
+# The rules read these fields, whose values come from envcheck or from a package's maker.
+_VOCABULARY = re.compile(
+    "accelerator|(base_)?origin|component|compute_mode|container|distribution|ignore|installer|kind|machine|missing|"
+    "outcome|place|requires_python|smoke|soname|stage|system|taken_at|vendor|version|wheel_tags"
+)
+_UUID = re.compile(r"\b(GPU|MIG)-[0-9a-f]+(?:-[0-9a-f]+)*\b", re.IGNORECASE)
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
+_ANY_HOME = re.compile(r"(?<![\w.-])((?:/home|/Users|\\Users)[/\\])([\w.@-]+)")
+
+
+@dataclass(frozen=True)
+class Identity:
+    homes: tuple[str, ...]
+    users: tuple[str, ...]
+    host: str
+
+    @classmethod
+    def of_this_machine(cls, host: str) -> "Identity":
+        home = os.path.expanduser("~")
+        users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER")]
+        with contextlib.suppress(OSError, KeyError):  # a container's user may have no name
+            users.append(getpass.getuser())
+        homes = (home, os.path.realpath(home)) if os.path.isabs(home) else ()
+        return cls(homes, tuple(users), host)
+
+
+def redact(snapshot: Snapshot, identity: Identity) -> Snapshot:
+    uuids: dict[str, int] = {}
+
+    def words(names: tuple[str, ...]) -> str:
+        telling = {name for name in names if name and not _COMMON_NAMES.fullmatch(name)}
+        choices = "|".join(map(re.escape, sorted(telling, key=len, reverse=True))) or "(?!)"
+        return rf"(?<![^\W_])(?:{choices})(?![^\W_])"
+
+    homes = sorted(filter(os.path.basename, (home.rstrip("/\\") for home in identity.homes)), key=len)
+    home = "|".join(map(re.escape, reversed(homes))) or "(?!)"
+    rewrites: list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]] = [
+        (_CREDENTIALS, lambda _: "<credentials>@"),
+        (_UUID, lambda m: f"{m[1]}-<{uuids.setdefault(m[0].lower(), len(uuids))}>"),
+        (rf"(?<![\w.-])(?:{home})(?![\w.-])", lambda _: HOME),
+        (words((identity.host, identity.host.partition(".")[0])), lambda _: "<host>"),
+        (words(identity.users), lambda _: USER),
+        (_ANY_HOME, lambda m: m[0] if _COMMON_NAMES.fullmatch(m[2]) else f"{m[1]}<user>"),
+    ]
+
+    def scrub(text: str) -> str:
+        for pattern, replacement in rewrites:
+            text = re.sub(pattern, replacement, text)
+        return text
+
+    snapshot = replace(snapshot, host=replace(snapshot.host, name="<host>"))
+    return _rewritten(snapshot, scrub, keep=_VOCABULARY, drop="arguments")
+
+
+def encodable(snapshot: Snapshot) -> Snapshot:
+    """JSON cannot hold the surrogates that stand for a path's undecodable bytes."""
+    return _rewritten(snapshot, lambda text: text.encode(errors="backslashreplace").decode())
+
+
+def _rewritten(
+    snapshot: Snapshot, change: Callable[[str], str], keep: re.Pattern[str] | None = None, drop: str = ""
+) -> Snapshot:
+    def walk(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: walk(item, key if name == "value" else name) for name, item in value.items() if name != drop}
+        if isinstance(value, list):
+            return [walk(item, key) for item in value]
+        return change(value) if isinstance(value, str) and not (keep and keep.fullmatch(key)) else value
+
+    return msgspec.convert(walk(msgspec.to_builtins(snapshot)), Snapshot)

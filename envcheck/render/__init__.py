@@ -1,0 +1,1 @@
+"""Show a report. Nothing here knows of CUDA."""

@@ -1,0 +1,88 @@
+"""The report as people read it. All text goes through `Text`, so none of it acts as markup."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from envcheck.report import Finding, Report, Row
+from envcheck.text import printable
+
+_COLOURS = {
+    "ready": "green",
+    "warnings": "yellow",
+    "undetermined": "yellow",
+    "not-ready": "red",
+    "error": "red",
+    "warning": "yellow",
+    "info": "blue",
+}
+_MARKS = {"error": "x", "warning": "!"}
+_WIDEST = 110
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which here means an error finding
+
+
+def show_report(report: Report, headline: str, rows: list[Row]) -> None:
+    console = _Console(highlight=False)
+    console.width = min(console.width, _WIDEST)
+    console.print(Text(headline, f"bold {_COLOURS[report.verdict]}"), end="\n\n")
+
+    table = Table(
+        Column(width=1),
+        Column(no_wrap=True),
+        Column("Found", overflow="fold"),
+        Column(" Needed" if any(row.needed for row in rows) else "", no_wrap=True),
+        box=None,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+        header_style="dim",
+    )
+    for row in rows:
+        colour = _COLOURS.get(row.severity or "", "")
+        mark = Text(_MARKS.get(row.severity or "", ""), colour)
+        table.add_row(mark, Text(f"{row.label} ", "bold"), Text(printable(row.found), colour), Text(f" {row.needed}"))
+    for segments in console.render_lines(table, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line)
+
+    for finding in report.findings:
+        console.print()
+        for text, style in _lines(finding, console.width):
+            console.print(Text(text, style), soft_wrap=True)
+
+
+def _lines(finding: Finding, width: int) -> Iterator[tuple[str, str]]:
+    heading = f"{finding.severity} [{finding.id}] {finding.title}"
+    yield _wrap(heading, width, "", "  "), f"bold {_COLOURS[finding.severity]}"
+    for line in finding.evidence:
+        yield _wrap(line, width, "  - ", "    "), ""
+    if finding.fix:
+        yield "  Fix:", "bold"
+    for line in finding.fix:
+        if line.startswith("# "):
+            yield _wrap(line[2:], width, "    # ", "    # "), ""
+        else:
+            yield f"    {line}", "cyan"  # never wrapped, so that it can be pasted
+
+
+def _wrap(text: str, width: int, first: str, later: str) -> str:
+    return textwrap.fill(text, max(width, 20), initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+
+
+def show_definitions(entries: Iterable[tuple[str, str]]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True, style="bold")
+    for term, meaning in entries:
+        table.add_row(Text(term), Text(meaning))
+    _Console(highlight=False).print(table)
+
+
+def show_article(heading: str, body: str) -> None:
+    _Console(highlight=False).print(Text.assemble((heading, "bold"), "\n\n", body))

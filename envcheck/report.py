@@ -1,0 +1,44 @@
+"""The result of a run."""
+
+from typing import Literal
+
+import msgspec
+
+from envcheck.snapshot import Snapshot
+
+SCHEMA_VERSION = 1
+
+Severity = Literal["error", "warning", "info"]
+Verdict = Literal["ready", "warnings", "not-ready", "undetermined"]
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """Each line of `fix` is a line of shell: a command, or advice behind `# `."""
+
+    id: str
+    severity: Severity
+    title: str
+    evidence: list[str]
+    fix: list[str]
+
+
+class Report(msgspec.Struct, frozen=True):
+    schema_version: int
+    envcheck_version: str
+    verdict: Verdict
+    findings: list[Finding]
+    snapshot: Snapshot
+
+    @property
+    def fails(self) -> bool:
+        failing = ("error", "warning") if self.snapshot.options.strict else ("error",)
+        return any(finding.severity in failing for finding in self.findings)
+
+
+class Row(msgspec.Struct, frozen=True):
+    """One line of the summary that people read above the findings."""
+
+    label: str
+    found: str
+    needed: str = ""
+    severity: Severity | None = None

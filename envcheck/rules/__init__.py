@@ -1,0 +1,71 @@
+"""Judge a snapshot. Rules are pure functions of it and of the matrices."""
+
+from envcheck import __version__
+from envcheck.matrices import Matrices
+from envcheck.report import SCHEMA_VERSION, Finding, Report, Verdict
+from envcheck.rules import builds, driver, gpu_memory, gpus, host, leftovers, libraries, no_driver, python
+from envcheck.rules.rule import Case, Problem
+from envcheck.snapshot import Snapshot
+from envcheck.text import printable
+
+# Causes come before their effects. Findings of one severity keep this order.
+RULES = (
+    driver.stub_loaded,
+    driver.unresponsive,
+    driver.library_mismatch,
+    no_driver.missing,
+    driver.fabric_manager_down,
+    gpus.unhealthy,
+    gpus.hidden,
+    python.env_mixed,
+    python.unsupported,
+    builds.damaged,
+    builds.cpu_only,
+    builds.driver_too_old,
+    builds.arch_unsupported,
+    libraries.cuda_version_mismatch,
+    libraries.cuda_library_missing,
+    libraries.cuda_library_shadowed,
+    libraries.cudnn_missing,
+    libraries.cudnn_version_mismatch,
+    gpus.exclusive_busy,
+    gpu_memory.busy,
+    gpu_memory.single_allocation,
+    gpu_memory.at_init,
+    leftovers.smoke_test_failed,
+    leftovers.incomplete,
+    host.host_memory,
+    host.cgroup_memory,
+    host.shared_memory,
+    builds.version_unknown,
+)
+_SEVERITIES = ("error", "warning", "info")
+
+
+def judge(snapshot: Snapshot, matrices: Matrices) -> Report:
+    problems: list[tuple[str, Problem]] = []
+    errors: frozenset[str] = frozenset()
+    for rule in RULES:
+        if errors.isdisjoint(rule.unless):
+            problems += [(rule.id, problem) for problem in rule.check(Case(snapshot, matrices, errors))]
+            errors = frozenset(id for id, problem in problems if problem.severity == "error")
+    ignored = snapshot.options.ignore
+    findings = [_finding(id, problem, errors.difference(ignored), id in ignored) for id, problem in problems]
+    findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
+    return Report(SCHEMA_VERSION, __version__, _verdict(findings), findings, snapshot)
+
+
+def _finding(id: str, problem: Problem, errors: frozenset[str], ignored: bool) -> Finding:
+    severity = "info" if ignored else problem.severity if errors.isdisjoint(problem.explains) else "error"
+    title = f"{problem.title} (ignored)" if ignored else problem.title
+    # A line break in a path must not start a new line of a fix.
+    return Finding(id, severity, printable(title), [*map(printable, problem.evidence)], [*map(printable, problem.fix)])
+
+
+def _verdict(findings: list[Finding]) -> Verdict:
+    raised = [finding for finding in findings if finding.severity != "info"]
+    if any(finding.severity == "error" for finding in raised):
+        return "not-ready"
+    if any(finding.id == leftovers.incomplete.id for finding in raised):
+        return "undetermined"
+    return "warnings" if raised else "ready"

@@ -1,0 +1,89 @@
+"""Lines of a fix, in the terms of the user's own installer and shell."""
+
+from collections.abc import Iterable
+
+from envcheck.rules.rule import Case
+from envcheck.snapshot.gpu import Gpu
+from envcheck.snapshot.software import Framework
+from envcheck.text import quote
+
+
+def note(text: str) -> str:
+    return f"# {text}"
+
+
+def command(case: Case, *words: str) -> str:
+    return " ".join(quote(word, case.snapshot.host.system) for word in words)
+
+
+def set_variable(case: Case, name: str, value: str) -> str:
+    if case.snapshot.host.system == "windows":
+        return f'set "{name}={value}"'
+    return f"export {name}={quote(value)}"
+
+
+def unset_variable(case: Case, name: str) -> str:
+    return f'set "{name}="' if case.snapshot.host.system == "windows" else f"unset {name}"
+
+
+def prepend_library_path(folders: Iterable[str]) -> str:
+    joined = ":".join(map(quote, dict.fromkeys(folders)))
+    # A trailing colon would add the working folder.
+    return f"export LD_LIBRARY_PATH={joined}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
+
+
+def keep_in_variable(case: Case, name: str, entries: list[str]) -> str:
+    if not entries:
+        return unset_variable(case, name)
+    if case.snapshot.host.system == "windows":
+        return set_variable(case, name, ";".join(entries))
+    return f"export {name}={':'.join(map(quote, entries))}"
+
+
+def use_only(case: Case, gpus: Iterable[Gpu]) -> list[str]:
+    """Indices, since UUIDs are redacted. PCI order makes CUDA count as nvidia-smi does."""
+    indices = [str(gpu.index) for gpu in gpus if gpu.index is not None and gpu.mig_instance is None]
+    if not indices:
+        return []
+    return [
+        set_variable(case, "CUDA_DEVICE_ORDER", "PCI_BUS_ID"),
+        set_variable(case, "CUDA_VISIBLE_DEVICES", ",".join(indices)),
+    ]
+
+
+def pip(case: Case, action: str, *arguments: str) -> str:
+    python = case.snapshot.python.value
+    executable = python.executable if python else "python"
+    if python and (python.origin == "uv" or any(package.installer == "uv" for package in python.packages)):
+        words = ("--reinstall" if word == "--force-reinstall" else word for word in arguments if word != "-y")
+        return command(case, "uv", "pip", action, "--python", executable, *words)
+    return command(case, executable, "-m", "pip", action, *arguments)
+
+
+def conda(case: Case, action: str, prefix: str, *arguments: str) -> str:
+    python = case.snapshot.python.value
+    tool = (python and python.conda_tool) or "conda"
+    return command(case, tool, action, "-y", "-p", prefix, "-c", "conda-forge", *arguments)
+
+
+def installed_by_conda(framework: Framework) -> bool:
+    return framework.package is not None and framework.package.installer == "conda"
+
+
+def conda_name(framework: Framework) -> str:
+    return "pytorch" if framework.name == "torch" else framework.name
+
+
+def reinstall(case: Case, framework: Framework) -> str:
+    python = case.snapshot.python.value
+    if python and installed_by_conda(framework):
+        return conda(case, "install", python.prefix, "--force-reinstall", conda_name(framework))
+    if framework.package is None:
+        return pip(case, "install", "--force-reinstall", framework.name)
+    _, _, local = framework.package.version.partition("+")
+    index = torch_index(local) if framework.name == "torch" and local else []
+    return pip(case, "install", "--force-reinstall", f"{framework.package.name}=={framework.package.version}", *index)
+
+
+def torch_index(variant: str) -> list[str]:
+    return ["--extra-index-url", f"https://download.pytorch.org/whl/{variant}"]

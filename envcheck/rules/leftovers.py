@@ -1,0 +1,74 @@
+"""What failed or went unchecked for no cause that another rule names."""
+
+from collections.abc import Iterator
+
+from envcheck.rules import causes, commands
+from envcheck.rules.commands import note
+from envcheck.rules.driver import answers
+from envcheck.rules.gpus import NO_DRIVER
+from envcheck.rules.rule import Case, Problem, describe, rule
+from envcheck.snapshot.facts import first_failure
+from envcheck.snapshot.gpu import CudaError
+from envcheck.text import listing
+
+_NO_JIT = (CudaError.JIT_COMPILER_NOT_FOUND, CudaError.JIT_COMPILATION_DISABLED)
+_EXPLAIN_CUDA_START = (*NO_DRIVER, "driver-unresponsive", "gpu-unhealthy", "gpu-hidden", "oom-at-init")
+
+
+@rule("smoke-test-failed", "CUDA, a kernel or the framework's own operation failed for another reason")
+def smoke_test_failed(case: Case) -> Iterator[Problem]:
+    """A step of the smoke test failed with an error that points to none of the other causes. The
+    evidence has the call and its error. It is a warning when only the driver's PTX compiler is
+    missing or turned off, since a build with machine code for the GPU does without it."""
+    snapshot = case.snapshot
+    reload = [note("Reboot. If the fault returns, attach this report to a bug report.")]
+    if snapshot.host.system == "linux":
+        reload = [
+            note("After a suspend, reloading this module often helps. If it does not, reboot."),
+            "sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm",
+        ]
+    if snapshot.driver.cuda.start and not snapshot.driver.cuda.works:
+        explained = case.errors.intersection(_EXPLAIN_CUDA_START) or snapshot.driver.cuda.absent
+        if not explained:
+            yield Problem("error", "CUDA does not start", answers(case), reload)
+
+    gpus = causes.gpus_with(case, "other")
+    no_jit = [gpu for gpu in gpus if (step := causes.failure_of(gpu)) and step.code in _NO_JIT]
+    if failed := [gpu for gpu in gpus if gpu not in no_jit]:
+        title = f"The smoke test failed on {listing(gpu.label for gpu in failed)}"
+        yield Problem("error", title, causes.failures(failed), causes.use_the_others(case, failed) or reload)
+    if no_jit:
+        disabled = "CUDA_DISABLE_PTX_JIT" in snapshot.variables
+        advice = note("Reinstall the driver: its libnvidia-ptxjitcompiler is missing.")
+        fix = [commands.unset_variable(case, "CUDA_DISABLE_PTX_JIT") if disabled else advice]
+        yield Problem("warning", "The driver cannot compile PTX, so no kernel was run", causes.failures(no_jit), fix)
+
+    for framework in snapshot.frameworks if not case.errors and not failed else ():
+        if framework.smoke and (step := first_failure(framework.smoke.steps)):
+            slow = step.outcome == "timed-out"
+            fix = [note("If it is only slow, raise --timeout.")] if slow else [commands.reinstall(case, framework)]
+            evidence = [describe(step), *(f"It printed: {line}" for line in framework.smoke.log[-4:])]
+            if step.stage != "import" and not slow:
+                fix = [note("Its own message above is the best lead. Attach this report to a bug report.")]
+            yield Problem("error", f"{framework.label} failed at {step.call or step.stage}", evidence, fix)
+
+
+@rule("check-incomplete", "A part of the set-up could not be checked")
+def incomplete(case: Case) -> Iterator[Problem]:
+    """The interpreter did not answer, or a framework's files do not say how it was built. What was
+    not seen has not passed, so the verdict is undetermined, and --require-gpu fails."""
+    python = case.snapshot.python
+    if python.missing in ("crashed", "timed-out"):
+        evidence = [f"{python.source}: {python.detail}"]
+        fix = [note("Repair it, or name the interpreter that you train with: envcheck --python PATH")]
+        if "PYTHONHOME" in case.snapshot.variables:
+            fix = [commands.unset_variable(case, "PYTHONHOME")]
+        yield Problem(case.gate, "The shell's Python does not start, so no framework was checked", evidence, fix)
+    for framework in case.snapshot.frameworks:
+        if framework.build.missing and not framework.other_copies:
+            yield Problem(
+                case.gate,
+                f"How {framework.label} was built is unknown",
+                [f"{framework.build.source} is missing or unreadable"],
+                [commands.reinstall(case, framework)],
+            )

@@ -1,0 +1,70 @@
+"""What a rule is, what it is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from envcheck.matrices import Matrices
+from envcheck.report import Severity
+from envcheck.snapshot import Snapshot
+from envcheck.snapshot.facts import Step
+from envcheck.snapshot.software import Build, Framework
+
+
+@dataclass(frozen=True)
+class Case:
+    snapshot: Snapshot
+    matrices: Matrices
+    errors: frozenset[str] = frozenset()  # the earlier rules that found an error
+
+    @property
+    def cuda_builds(self) -> Iterator[tuple[Framework, Build]]:
+        return ((each, each.cuda_build) for each in self.snapshot.frameworks if each.cuda_build)
+
+    @property
+    def has_nvidia_gpu(self) -> bool:
+        on_the_bus = self.snapshot.kernel.pci_gpus.value or []
+        return bool(self.snapshot.gpus) or any(gpu.vendor == "nvidia" for gpu in on_the_bus)
+
+    @property
+    def gate(self) -> Severity:
+        """For what leaves training on the CPU."""
+        return "error" if self.snapshot.options.require_gpu else "warning"
+
+
+@dataclass(frozen=True)
+class Problem:
+    severity: Severity
+    title: str
+    evidence: Sequence[str] = ()
+    fix: Sequence[str] = ()
+    explains: Sequence[str] = ()  # if one of these rules finds an error, this is its cause and an error too
+
+
+Check = Callable[[Case], Iterable[Problem]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    summary: str
+    explanation: str
+    check: Check
+    unless: Sequence[str]
+
+
+def rule(id: str, summary: str, unless: Sequence[str] = ()) -> Callable[[Check], Rule]:
+    """The check's docstring is the explanation. An error from a rule in `unless` keeps this one silent."""
+    return lambda check: Rule(id, summary, " ".join((check.__doc__ or "").split()), check, unless)
+
+
+def describe(step: Step) -> str:
+    call = step.call or step.stage
+    if step.outcome == "timed-out":
+        return f"{call} hung: {step.detail}"
+    if step.outcome == "crashed":
+        return f"{call} crashed: {step.detail}"
+    if step.outcome == "corrupted":
+        return f"{step.stage}: {step.detail}"
+    if step.code is not None:
+        return f"{call} returned {step.code}" + (f" ({step.detail})" if step.detail else "")
+    return f"{call} failed: {step.detail}"

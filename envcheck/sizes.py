@@ -1,0 +1,26 @@
+"""Amounts of memory, as people type and read them."""
+
+import re
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+_SIZE = re.compile(r"(\d{1,18}(?:\.\d{0,9})?|\.\d{1,9})\s*(?:([kmgt])(ib?|b)?|b)", re.IGNORECASE)
+
+
+def parse_size(text: str) -> int:
+    """`8GiB`, `8Gi` and `8g` are powers of 1024; `8 GB` is a power of 1000."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a size: give a number and a unit, such as 512MiB or 10GiB")
+    number, prefix, suffix = match.groups(default="")
+    base = 1000 if suffix.lower() == "b" else 1024
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return round(float(number) * int(base**power))
+
+
+def format_size(size: int) -> str:
+    for unit, name in ((1 << 40, "TiB"), (GIB, "GiB")):
+        if size >= unit:
+            return f"{size / unit:.1f} {name}"
+    return f"{size / MIB:.0f} MiB"

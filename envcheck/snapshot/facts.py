@@ -1,0 +1,43 @@
+"""What every part of a snapshot is made of."""
+
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+Missing = Literal["absent", "unsupported", "denied", "failed", "timed-out", "crashed"]
+Outcome = Literal["ok", "failed", "corrupted", "absent", "timed-out", "crashed"]
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A field that is at its default was not gathered, and is left out of the JSON."""
+
+
+class Fact(Record, Generic[T], frozen=True):
+    """A value with where it came from, or the reason why there is none."""
+
+    value: T | None = None
+    source: str = ""
+    missing: Missing | None = None
+    detail: str = ""
+
+
+class Step(Record, frozen=True):
+    """One stage of native work, and the call that decided it."""
+
+    stage: str
+    outcome: Outcome
+    call: str = ""
+    code: int | None = None
+    detail: str = ""
+    free_bytes: int | None = None
+    seconds: float | None = None
+
+    @property
+    def interrupted(self) -> bool:
+        return self.outcome in ("timed-out", "crashed")
+
+
+def first_failure(steps: list[Step]) -> Step | None:
+    return next((step for step in steps if step.outcome != "ok"), None)

@@ -1,0 +1,118 @@
+"""The driver and its GPUs."""
+
+import re
+from enum import IntEnum
+from typing import Literal
+
+from envcheck.snapshot.facts import Fact, Record, Step
+
+
+class CudaError(IntEnum):
+    """The values of cuda.h's CUresult that decide a finding."""
+
+    OUT_OF_MEMORY = 2
+    STUB_LIBRARY = 34
+    DEVICE_UNAVAILABLE = 46
+    NO_DEVICE = 100
+    NO_BINARY_FOR_GPU = 209
+    ECC_UNCORRECTABLE = 214
+    NVLINK_UNCORRECTABLE = 220
+    JIT_COMPILER_NOT_FOUND = 221
+    UNSUPPORTED_PTX_VERSION = 222
+    JIT_COMPILATION_DISABLED = 223
+    SYSTEM_NOT_READY = 802
+    SYSTEM_DRIVER_MISMATCH = 803
+    COMPAT_NOT_SUPPORTED_ON_DEVICE = 804
+
+
+class NvmlError(IntEnum):
+    """The values of nvml.h's nvmlReturn_t that decide a finding."""
+
+    NO_PERMISSION = 4
+    INSUFFICIENT_POWER = 8
+    DRIVER_NOT_LOADED = 9
+    IRQ_ISSUE = 11
+    GPU_IS_LOST = 15
+    RESET_REQUIRED = 16
+    LIB_RM_VERSION_MISMATCH = 18
+
+
+class DriverLibrary(Record, frozen=True):
+    """libcuda or NVML: the file that loaded, and whether it could list the GPUs."""
+
+    start: Step | None = None
+    path: str | None = None  # with links followed
+    reached_by: str | None = None  # the name under which the loader found it
+
+    @property
+    def works(self) -> bool:
+        return self.start is not None and self.start.outcome == "ok"
+
+    @property
+    def code(self) -> int | None:
+        return self.start.code if self.start else None
+
+    @property
+    def version(self) -> str | None:
+        """The real files carry it in their names: libcuda.so.535.261.03."""
+        named = re.search(r"\.so\.(\d{3,}(?:\.\d+)+)$", self.path or "")
+        return named and named[1]
+
+    @property
+    def absent(self) -> bool:
+        return self.start is not None and self.start.outcome == "absent"
+
+
+class Driver(Record, frozen=True):
+    version: Fact[str] = Fact()
+    cuda_ceiling: Fact[str] = Fact()
+    nvml: DriverLibrary = DriverLibrary()
+    cuda: DriverLibrary = DriverLibrary()
+
+
+class GpuMemory(Record, frozen=True):
+    total_bytes: int
+    free_bytes: int
+
+    @property
+    def used_bytes(self) -> int:
+        return self.total_bytes - self.free_bytes
+
+
+class GpuProcess(Record, frozen=True):
+    pid: int
+    kind: Literal["compute", "graphics"]
+    used_bytes: int | None = None
+    name: str | None = None
+    arguments: list[str] = []
+
+
+class Smoke(Record, frozen=True):
+    steps: list[Step]
+    requested_bytes: int | None = None
+
+
+class Gpu(Record, frozen=True):
+    """A GPU, or one MIG instance of a GPU."""
+
+    index: int | None = None  # NVML's, as nvidia-smi shows it
+    ordinal: int | None = None  # CUDA's; set only when CUDA shows this GPU
+    mig_instance: int | None = None
+    name: Fact[str] = Fact()
+    uuid: Fact[str] = Fact()
+    pci_address: Fact[str] = Fact()
+    compute_capability: Fact[str] = Fact()
+    memory: Fact[GpuMemory] = Fact()
+    compute_mode: Fact[Literal["default", "exclusive", "prohibited"]] = Fact()
+    mig_enabled: Fact[bool] = Fact()
+    ecc_enabled: Fact[bool] = Fact()
+    uncorrected_ecc_errors: Fact[int] = Fact()
+    row_remap_failed: Fact[bool] = Fact()
+    processes: Fact[list[GpuProcess]] = Fact()
+    fault: Step | None = None  # a query that hung, crashed or found the GPU out of order
+    smoke: Smoke | None = None
+
+    @property
+    def label(self) -> str:
+        number = self.ordinal if self.index is None else self.index
+        return f"GPU {number}" + ("" if self.mig_instance is None else f" MIG {self.mig_instance}")

@@ -1,0 +1,33 @@
+"""Make text from the machine safe to show, and to paste into a shell."""
+
+import re
+import shlex
+import subprocess
+import unicodedata
+from collections.abc import Iterable
+
+# Redaction puts these in paths. They stay live in commands, which so still work for their owner.
+HOME = "~"
+USER = "${USER}"
+
+
+def printable(text: str) -> str:
+    """Spell out line breaks, escapes, direction marks and bytes that were not text."""
+    if text.isprintable():
+        return text
+    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in hidden else char for char in text)
+
+
+def quote(word: str, system: str = "linux") -> str:
+    if system == "windows":
+        return subprocess.list2cmdline([word]) if not re.search("[<>&|^]", word) else f'"{word}"'
+    home = f"{HOME}/" if word.startswith(f"{HOME}/") else ""
+    parts = word.removeprefix(home).split(USER)
+    return home + USER.join(part and shlex.quote(part) for part in parts) or "''"
+
+
+def listing(items: Iterable[str]) -> str:
+    """`a, b and c`, without repeats."""
+    *others, last = list(dict.fromkeys(items)) or ["none"]
+    return f"{', '.join(others)} and {last}" if others else last
