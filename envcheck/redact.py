@@ -17,7 +17,7 @@ from envcheck.text import HOME, USER
 # Shared by countless machines, these name nobody, and they also occur in ordinary paths.
 _COMMON_NAMES = re.compile(
     r"root|admin|user|ubuntu|debian|ec2-user|runner|jovyan|nvidia|localhost|linuxbrew|"
-    r"python|conda|cuda|torch|tensorflow|gpu|lib|bin|usr|opt|home|dev|env|venv|local|.",
+    r"python|conda|cuda|torch|tensorflow|gpu|lib|bin|usr|opt|home|dev|env|venv|local|.|\d{1,4}",
     re.IGNORECASE,
 )
 # The rules read these fields, whose values come from envcheck or from a package's maker.

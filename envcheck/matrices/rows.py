@@ -32,6 +32,7 @@ class TensorflowRelease(Row, frozen=True):
     cudnn_tested: str
     cudnn_compiled: str
     cudnn_pip_extra: str
+    sass: str
 
 
 class TorchRelease(Row, frozen=True):

@@ -127,8 +127,8 @@ def _from_cuda(lane: Lane, options: Options) -> Gpu:
     free = next((step.free_bytes for step in lane.steps if step.stage == "context"), None)
     if total and free is not None:
         gpu = replace(gpu, memory=Fact(GpuMemory(total, free), "cuMemGetInfo_v2"))
-    if options.smoke == "off":
-        return replace(gpu, fault=first_failure(lane.steps))
+    if options.smoke == "off" and not first_failure(lane.steps):
+        return gpu
     return replace(gpu, smoke=Smoke(lane.steps, lane.facts.get("requested_bytes")))
 
 
@@ -153,4 +153,4 @@ def _merge(gpu: Gpu, seen: Gpu) -> Gpu:
         for field in (*_KNOWN_TO_CUDA, "memory")
         if getattr(gpu, field).value is None and getattr(seen, field).value is not None
     }
-    return replace(gpu, ordinal=seen.ordinal, smoke=seen.smoke, fault=gpu.fault or seen.fault, **gaps)
+    return replace(gpu, ordinal=seen.ordinal, smoke=seen.smoke, **gaps)

@@ -62,6 +62,9 @@ def cause_of(gpu: Gpu) -> Cause | None:
         return "unresponsive"
     if (gpu.fault and gpu.fault.code in _OUT_OF_ORDER) or gpu.uncorrected_ecc_errors.value:
         return "unhealthy"
+    # nvidia-smi words this one "Unable to determine the device handle".
+    if gpu.fault and gpu.fault.code == NvmlError.UNKNOWN and gpu.ordinal is None:
+        return "unhealthy"
     if failure and failure.outcome == "corrupted":
         return "unhealthy"
     if failure and failure.code in _BY_CODE:

@@ -50,21 +50,32 @@ def smoke_test_failed(case: Case) -> Iterator[Problem]:
             evidence = [describe(step), *(f"It printed: {line}" for line in framework.smoke.log[-4:])]
             if step.stage != "import" and not slow:
                 fix = [note("Its own message above is the best lead. Attach this report to a bug report.")]
-            yield Problem("error", f"{framework.label} failed at {step.call or step.stage}", evidence, fix)
+            yield Problem("error", f"{framework.label} failed its smoke test", evidence, fix)
 
 
 @rule("check-incomplete", "A part of the set-up could not be checked")
 def incomplete(case: Case) -> Iterator[Problem]:
-    """The interpreter did not answer, or a framework's files do not say how it was built. What was
-    not seen has not passed, so the verdict is undetermined, and --require-gpu fails."""
+    """The interpreter did not answer, a framework's files do not say how it was built, or its
+    libraries cannot be checked on this system. What was not seen has not passed, so the verdict is
+    undetermined, and --require-gpu fails."""
     python = case.snapshot.python
+    name_it = note("Name the interpreter that you train with: envcheck --python PATH")
     if python.missing in ("crashed", "timed-out"):
         evidence = [f"{python.source}: {python.detail}"]
-        fix = [note("Repair it, or name the interpreter that you train with: envcheck --python PATH")]
+        fix = [name_it]
         if "PYTHONHOME" in case.snapshot.variables:
             fix = [commands.unset_variable(case, "PYTHONHOME")]
         yield Problem(case.gate, "The shell's Python does not start, so no framework was checked", evidence, fix)
+    if case.snapshot.options.smoke == "framework" and python.value and not case.snapshot.frameworks:
+        evidence = [f"{python.value.executable} has neither torch nor tensorflow"]
+        yield Problem(case.gate, "--smoke framework found no framework to start", evidence, [name_it])
     for framework in case.snapshot.frameworks:
+        if framework.needs.missing == "unsupported" and not framework.smoke and case.snapshot.visible_gpus:
+            yield Problem(
+                "info" if framework.name == "torch" else case.gate,  # torch brings its own
+                f"The CUDA libraries of {framework.label} are checked only on Linux",
+                fix=[note("Start it on the GPU to find out:"), "envcheck --smoke framework"],
+            )
         if framework.build.missing and not framework.other_copies:
             yield Problem(
                 case.gate,

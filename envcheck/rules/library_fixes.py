@@ -1,6 +1,7 @@
 """How to get a framework the CUDA libraries that it needs, cheapest way first."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from envcheck.rules import commands
@@ -55,8 +56,7 @@ def folder_of(library: Library) -> str:
 def provide(case: Case, framework: Framework, build: Build, needs: Sequence[Need]) -> list[str]:
     copies = [right_copy(case, framework, build, need) for need in needs]
     # An RPATH or a preload comes before LD_LIBRARY_PATH, so no export gets ahead of it.
-    movable = all((need.found_by or "").split(" ")[0] not in ("RPATH", "LD_PRELOAD") for need in needs)
-    if all(copies) and movable and not any("preload" in (need.found_by or "") for need in needs):
+    if all(copies) and not any(re.search("^RPATH|(?i:preload)", need.found_by or "") for need in needs):
         return [commands.prepend_library_path(folder_of(copy) for copy in copies if copy)]
     if any(need.found_by == "LD_PRELOAD" for need in needs):
         return [commands.unset_variable(case, "LD_PRELOAD")]
@@ -94,6 +94,7 @@ def _install_for_tensorflow(case: Case, framework: Framework, build: Build, need
     prefix = f"{python.prefix}/cuda-{cuda}" if python.base_prefix else f"~/cuda-{cuda}"
     return [
         note(f"Get CUDA {cuda} and its cuDNN. This needs no root, and other versions can stay:"),
+        *([] if python.conda_tool else [note("(conda comes with Miniforge: https://conda-forge.org/download)")]),
         commands.conda(case, "create", prefix, *packages),
         commands.prepend_library_path([f"{prefix}/lib"]),
     ]

@@ -108,6 +108,9 @@ def _cause(case: Case) -> tuple[str, list[str], list[str]]:
     if built_for and kernel.secure_boot.value:
         advice = note("Enrol the key that signed it (mokutil --import), or install your distribution's signed module.")
         return "The driver's kernel module is not loaded, and Secure Boot is on", [], [advice]
+    if kernel.pci_gpus.value is not None and not holders:
+        advice = note("Use a machine with an NVIDIA GPU or, if this is a virtual one, give it a GPU.")
+        return "The driver's libraries are installed, but no kernel module is loaded", [], [advice]
     if built_for or not driver.cuda.absent:
         fix = [note("Load it on the host:" if host.container.value else "Load it:"), "sudo modprobe nvidia"]
         if host.container.value:

@@ -18,7 +18,7 @@ def install_working_build(case: Case, framework: Framework) -> list[str]:
         return [commands.conda(case, "install", python.prefix, f"{commands.conda_name(framework)}-gpu")]
     if framework.name == "torch":
         build = next(torch_builds(case, framework.version), None)
-        return [_install_torch(case, *build)] if build else []
+        return [_install_torch(case, framework, *build)] if build else []
     release = next(tensorflow_releases(case, framework.version), None)
     return _install_tensorflow(case, framework, release) if release else []
 
@@ -41,14 +41,16 @@ def torch_builds(case: Case, installed: str | None) -> Iterator[tuple[TorchRelea
 
 
 def tensorflow_releases(case: Case, installed: str | None) -> Iterator[TensorflowRelease]:
-    host = case.snapshot.host
+    host, gpus = case.snapshot.host, capabilities_in_use(case)
     releases = [
         row
         for row in case.matrices.tensorflow
         if (row.platform, "x86_64") == (host.system, host.machine)
         and _supports_python(case, row.python)
         and driver_runs(case, row.cuda) is not False
-        and all(toolkit_knows(case.matrices, row.cuda, gpu) for gpu in capabilities_in_use(case))
+        and all(toolkit_knows(case.matrices, row.cuda, gpu) for gpu in gpus)
+        # The wheels' PTX covers every GPU above their first target.
+        and all(minor(gpu) >= minor(row.sass) for gpu in gpus)
     ]
     releases.sort(key=lambda row: (minor(row.version) == minor(installed), minor(row.version)), reverse=True)
     return iter(releases)
@@ -59,7 +61,7 @@ def _supports_python(case: Case, versions: str) -> bool:
     return python is None or minor(python.version) in python_versions(versions)
 
 
-def _install_torch(case: Case, release: TorchRelease, cuda: str) -> str:
+def _install_torch(case: Case, framework: Framework, release: TorchRelease, cuda: str) -> str:
     python, host = case.snapshot.python.value, case.snapshot.host
     installed = {package.name for package in python.packages} if python else set()
     versions = {
@@ -69,7 +71,10 @@ def _install_torch(case: Case, release: TorchRelease, cuda: str) -> str:
     }
     pins = [f"{name}=={cells(text)[-1]}" for name, text in versions.items() if text and name in {"torch", *installed}]
     if cuda == release.pypi_default_cuda and (host.system, host.machine) == ("linux", "x86_64"):
-        return commands.pip(case, "install", "--force-reinstall", *pins)
+        # Three signs keep pip from taking a +cpu build, installed or on an extra index, as a match.
+        exact = (pin.replace("==", "===") for pin in pins)
+        in_place = framework.package and framework.package.version == release.version
+        return commands.pip(case, "install", *(["--force-reinstall"] if in_place else []), *exact)
     variant = f"cu{cuda.replace('.', '')}"
     return commands.pip(case, "install", *(f"{pin}+{variant}" for pin in pins), *commands.torch_index(variant))
 
@@ -79,7 +84,10 @@ def _install_tensorflow(case: Case, framework: Framework, release: TensorflowRel
     extra = "[and-cuda]" if release.cudnn_pip_extra else ""
     # Twins write to one folder, so the other must go first.
     twin = framework.package.name if framework.package and framework.package.name != name else None
+    leap = minor(framework.version)[:1] == (1,) and minor(release.version) >= (2,)
     return [
+        *([commands.note("This moves to TensorFlow 2, for which your code may need changes.")] if leap else []),
         *([commands.pip(case, "uninstall", "-y", twin)] if twin else []),
         commands.pip(case, "install", "--force-reinstall", f"{name}{extra}=={dotted(minor(release.version))}.*"),
+        *([] if extra else [commands.note(f"It needs CUDA {release.cuda}: run envcheck again to see how to get it.")]),
     ]

@@ -36,8 +36,8 @@ def headline(report: Report) -> str:
     if report.verdict == "undetermined":
         return "Undetermined: not everything could be checked"
     if report.verdict == "warnings":
-        state = "Ready, with" if snapshot.visible_gpus else "No GPU to train on:"
-        return f"{state} {'a warning' if warnings == 1 else f'{warnings} warnings'}"
+        state = "May not be ready:" if snapshot.visible_gpus else "No GPU to train on:"
+        return f"{state} {'one warning' if warnings == 1 else f'{warnings} warnings'}"
     if any(finding.id in snapshot.options.ignore for finding in report.findings):
         return "Nothing to fix but what was ignored"
     if not snapshot.visible_gpus:
@@ -70,15 +70,15 @@ def _gpus(case: Case) -> Iterator[Line]:
         parts += [f"compute {capability}"] if capability else []
         if memories := [gpu.memory.value for gpu in gpus if gpu.memory.value]:
             least = min(memories, key=lambda memory: memory.free_bytes)
-            free = f"{format_size(least.free_bytes)} of {format_size(least.total_bytes)} free"
-            parts.append(free if len(memories) == 1 else f"at least {free}")
+            parts.append(f"{format_size(least.free_bytes)} free" + ("" if len(memories) == 1 else " or more"))
         yield (
             "GPU",
             ", ".join(parts + (["not visible"] if unseen else [])),
             f"compute >= {lowest}" if lowest else "",
         )
     if not groups:
-        yield "GPU", "present, but out of the driver's reach" if case.has_nvidia_gpu else "none found", ""
+        unknown = not case.snapshot.driver.cuda.absent and not case.snapshot.driver.nvml.works
+        yield "GPU", "none that the driver lists" if unknown or case.has_nvidia_gpu else "none found", ""
 
 
 def _driver(case: Case) -> Line:

@@ -28,13 +28,13 @@ class CudaError(IntEnum):
 class NvmlError(IntEnum):
     """The values of nvml.h's nvmlReturn_t that decide a finding."""
 
-    NO_PERMISSION = 4
     INSUFFICIENT_POWER = 8
     DRIVER_NOT_LOADED = 9
     IRQ_ISSUE = 11
     GPU_IS_LOST = 15
     RESET_REQUIRED = 16
     LIB_RM_VERSION_MISMATCH = 18
+    UNKNOWN = 999
 
 
 class DriverLibrary(Record, frozen=True):

@@ -15,7 +15,7 @@ from envcheck.versions import dotted, minor
 
 _CONFIG = "include/external/local_config_cuda/cuda/cuda/cuda_config.h"
 _BUILD_INFO = "python/platform/build_info.py"
-_CUDNN_HEADER = "include/third_party/gpus/cudnn/include/cudnn_version.h"  # shipped from 2.17
+_CUDNN_HEADER = "include/third_party/gpus/cudnn/include/cudnn_version.h"  # shipped from 2.16
 _WRAPPER = "python/_pywrap_tensorflow_internal.so"
 _FRAMEWORK = "libtensorflow_framework.so"
 # TryDlopenCUDALibraries in dlopen_checker.cc skips the GPU unless all of these open.
