@@ -1,0 +1,50 @@
+import ctypes.util
+import sys
+
+import pytest
+from hypothesis import settings
+
+from tests.support.environments import Environment
+from tests.support.native import build_driver
+from tests.support.runs import Machine
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-envs", metavar="DIR", help="also test on the environments of tests/build-real-envs")
+    parser.addoption("--require-hardware", action="store_true", help="fail the hardware tests if there is no GPU")
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    if sys.platform != "linux":
+        pytest.skip("the simulated driver is for Linux")
+    return build_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(scope="session")
+def empty_environment(tmp_path_factory):
+    return Environment(tmp_path_factory.mktemp("empty"))
+
+
+@pytest.fixture
+def environment(tmp_path, machine):
+    """A new environment, which is the one on the machine's PATH."""
+    made = Environment(tmp_path / "env")
+    machine.set(PATH=made.bin)
+    return made
+
+
+@pytest.fixture
+def machine(tmp_path, driver, empty_environment):
+    """A healthy simulated GPU, and an environment without frameworks."""
+    variables = {"PATH": str(empty_environment.bin), "HOME": str(tmp_path / "home"), "LANG": "C.UTF-8"}
+    return Machine(tmp_path, variables).load_from(driver)
+
+
+@pytest.fixture
+def no_system_driver():
+    if ctypes.util.find_library("cuda") or ctypes.util.find_library("nvidia-ml"):
+        pytest.skip("this machine has a driver of its own")

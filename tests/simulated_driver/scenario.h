@@ -1,0 +1,89 @@
+/* The scenario that both simulated libraries play. It comes from the environment:
+ * SIM_GPU<n>_<KEY> for one GPU, else SIM_<KEY> for all of them. docs/testing.md lists the keys. */
+#define _GNU_SOURCE
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MAX_GPUS 16
+#define NO_GPU (-1)
+#define MIB (1ULL << 20)
+
+static inline const char *text(int gpu, const char *key, const char *otherwise) {
+    char name[128];
+    snprintf(name, sizeof name, "SIM_GPU%d_%s", gpu, key);
+    if (getenv(name)) return getenv(name);
+    snprintf(name, sizeof name, "SIM_%s", key);
+    return getenv(name) ? getenv(name) : otherwise;
+}
+
+static inline long long number(int gpu, const char *key, long long otherwise) {
+    const char *value = text(gpu, key, NULL);
+    return value ? atoll(value) : otherwise;
+}
+
+static inline void record(const char *what, long long value) {
+    const char *path = text(NO_GPU, "LOG", NULL);
+    FILE *log = path ? fopen(path, "a") : NULL;
+    if (!log) return;
+    fprintf(log, "%d %s %lld\n", getpid(), what, value);
+    fclose(log);
+}
+
+/* A function's name is a key too. Its value is an error code, "hang", "crash" or "slow". */
+static inline int fault(int gpu, const char *function) {
+    const char *plan = text(gpu, function, "0");
+    record(function, gpu);
+    if (number(NO_GPU, "NOISY", 0)) {
+        printf("the driver has something to say");
+        fflush(stdout);
+    }
+    if (!strcmp(plan, "crash")) raise(SIGSEGV);
+    while (!strcmp(plan, "hang")) pause();
+    if (!strcmp(plan, "slow")) usleep(500000);
+    return atoi(plan);
+}
+
+#define ENTER(gpu) do { int code = fault(gpu, __func__); if (code) return code; } while (0)
+
+static inline int gpu_count(void) { return number(NO_GPU, "COUNT", 1); }
+static inline int cuda_version(void) { return number(NO_GPU, "CUDA", 13000); }
+static inline const char *gpu_name(int gpu) { return text(gpu, "NAME", "Simulated A100"); }
+static inline int capability(int gpu) { return number(gpu, "CAPABILITY", 80); }
+static inline int mig_instances(int gpu) { return number(gpu, "MIG", -1); } /* -1: MIG is off */
+static inline uint64_t total_bytes(int gpu) { return number(gpu, "TOTAL_MIB", 16384) * MIB; }
+
+/* PROCESSES and GRAPHICS are lists of pid:MiB. -1 MiB is a size that the driver does not know. */
+typedef struct { unsigned pid; uint64_t bytes; } Process;
+
+static inline unsigned processes(int gpu, const char *key, Process *out, unsigned room) {
+    unsigned count = 0, pid;
+    long long mib;
+    int length;
+    for (const char *at = text(gpu, key, ""); sscanf(at, " %u:%lld%n", &pid, &mib, &length) == 2; at += length) {
+        if (count < room) out[count] = (Process){pid, mib < 0 ? UINT64_MAX : mib * MIB};
+        count++;
+    }
+    return count;
+}
+
+static inline uint64_t used_bytes(int gpu) {
+    uint64_t used = number(gpu, "UNLISTED_MIB", 0) * MIB;
+    const char *keys[] = {"PROCESSES", "GRAPHICS"};
+    for (int key = 0; key < 2; key++) {
+        Process list[2048];
+        for (unsigned i = 0, count = processes(gpu, keys[key], list, 2048); i < count; i++)
+            used += list[i].bytes == UINT64_MAX ? 0 : list[i].bytes;
+    }
+    return used;
+}
+
+static inline void make_uuid(int gpu, int instance, unsigned char *bytes) {
+    for (int i = 0; i < 16; i++) bytes[i] = 0xa0 + i;
+    bytes[0] = 0xc0 + gpu;
+    bytes[15] = instance + 1;
+}

@@ -1,0 +1,102 @@
+"""Real virtual environments, with small packages that are laid out like the published frameworks."""
+
+import base64
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.native import library
+
+PYTHON_TAG = f"cp{sys.version_info.major}{sys.version_info.minor}"
+TRAP = "raise SystemExit('envcheck must not import this')\n"
+
+
+def write(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def program(path, text):
+    write(path, text).chmod(0o755)
+    return path
+
+
+def record(site, name, version, files=(), installer="pip", tag=f"{PYTHON_TAG}-{PYTHON_TAG}-linux_x86_64", fields=""):
+    def line(file):
+        digest = base64.urlsafe_b64encode(hashlib.sha256(file.read_bytes()).digest()).decode().rstrip("=")
+        return f"{file.relative_to(site)},sha256={digest},{file.stat().st_size}\n"
+
+    folder = site / f"{name.replace('-', '_')}-{version}.dist-info"
+    write(folder / "METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{fields}")
+    write(folder / "INSTALLER", f"{installer}\n")
+    write(folder / "WHEEL", f"Wheel-Version: 1.0\nTag: {tag}\n")
+    write(folder / "RECORD", "".join(line(file) for file in files if file.is_file()))
+    return folder
+
+
+def conda_record(prefix, name, version, files=(), depends=()):
+    names = [str(file.relative_to(prefix)) for file in files]
+    content = {"name": name, "version": version, "files": names, "depends": list(depends)}
+    write(prefix / f"conda-meta/{name}-{version}-0.json", json.dumps(content))
+
+
+class Environment:
+    def __init__(self, prefix):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+        self.prefix = Path(prefix)
+        self.bin = self.prefix / "bin"
+        self.python = self.bin / "python"
+        self.site = next(self.prefix.glob("lib/python*/site-packages"))
+
+    def add_pip_launcher(self):
+        return program(self.bin / "pip", f"#!{self.python}\nimport pip\n")
+
+    def add_nvidia_wheel(self, name, version, folder, soname, **options):
+        file = library(self.site / "nvidia" / folder / "lib" / soname, **options)
+        record(self.site, name, version, [file])
+        return file
+
+    def add_torch(self, version="2.8.0", cuda="12.8", targets="sm_70 sm_80 sm_86 sm_90", code=TRAP, **metadata):
+        package = self.site / "torch"
+        write(package / "__init__.py", code)
+        write(
+            package / "version.py", f"__all__ = ['__version__', 'cuda']\n__version__ = {version!r}\ncuda = {cuda!r}\n"
+        )
+        if cuda:
+            major = cuda.partition(".")[0]
+            flags = ";".join(f"-gencode;arch=compute_0,code={target}" for target in targets.split())
+            write(package / "include/ATen/cuda/CUDAConfig.h", f'#define NVCC_FLAGS_EXTRA "{flags}"\n')
+            write(package / "include/caffe2/core/macros.h", '  {"CUDNN_VERSION", "9.8.0"}, \\\n')
+            wheels = {
+                "cuda_runtime": (f"{cuda}.90", f"libcudart.so.{major}"),
+                "cublas": (f"{cuda}.4.1", f"libcublas.so.{major}"),
+                "cudnn": ("9.10.2.21", "libcudnn.so.9"),
+            }
+            needs = [
+                self.add_nvidia_wheel(f"nvidia-{folder.replace('_', '-')}-cu{major}", release, folder, soname)
+                for folder, (release, soname) in wheels.items()
+            ]
+            rpath = ":".join(f"$ORIGIN/../../nvidia/{folder}/lib" for folder in wheels)
+            library(package / "lib/libtorch_cuda.so", needs=needs, rpath=rpath)
+        record(self.site, "torch", version.partition("+")[0], package.rglob("*"), **metadata)
+        return package
+
+    def add_tensorflow(self, version="1.14.0", cuda="10.0", name="tensorflow-gpu", code=TRAP, defines=None):
+        package = self.site / "tensorflow"
+        write(package / "__init__.py", code)
+        write(package / "python/platform/build_info.py", f"is_cuda_build = {bool(cuda)}\n")
+        defines = defines or {
+            "CUDA_VERSION": f'"{cuda}"',
+            "CUDA_LIB_VERSION": f'"{cuda}"',
+            "CUDNN_VERSION": '"7"',
+            "CUDA_CAPABILITIES": 'CudaVersion("3.5"),CudaVersion("7.0")',
+        }
+        header = "".join(f"#define TF_{key} {value}\n" for key, value in defines.items())
+        write(package / "include/external/local_config_cuda/cuda/cuda/cuda_config.h", header)
+        opener = library(package / "libtensorflow_framework.so.1", runpath="$ORIGIN/../nvidia/cudnn/lib")
+        library(package / "python/_pywrap_tensorflow_internal.so", needs=[opener], runpath="$ORIGIN/..")
+        record(self.site, name, version, package.rglob("*"))
+        return package

@@ -1,0 +1,128 @@
+"""The pure judgements: versions, sizes, drivers, architectures, and the builds that fixes recommend."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envcheck.matrices import Matrices
+from envcheck.matrices.rows import cells
+from envcheck.rules import judge
+from envcheck.rules.compatibility import driver_runs, fit
+from envcheck.rules.other_builds import install_working_build, torch_builds
+from envcheck.rules.rule import Case
+from envcheck.sizes import parse_size
+from envcheck.snapshot import Snapshot
+from envcheck.snapshot.facts import Fact, Step
+from envcheck.snapshot.gpu import Driver, DriverLibrary, Gpu
+from envcheck.snapshot.host import Host
+from envcheck.snapshot.software import Build, Framework, Python
+from envcheck.versions import numbers
+
+TABLES = Matrices()
+
+
+def machine(driver, ceiling, capability="8.0", python="3.11.7", frameworks=()):
+    return Snapshot(
+        host=Host("linux", "x86_64"),
+        driver=Driver(Fact(driver), Fact(ceiling), cuda=DriverLibrary(Step("start", "ok"))),
+        gpus=[Gpu(0, 0, compute_capability=Fact(capability))],
+        python=Fact(Python("/env/bin/python", python, "/env", "venv")),
+        frameworks=list(frameworks),
+    )
+
+
+@pytest.mark.parametrize(
+    ("driver", "ceiling", "cuda", "runs"),
+    [
+        ("440.33.01", "10.2", "10.0", True),
+        ("418.39", "10.1", "10.2", False),
+        ("450.80.02", "11.0", "11.8", True),
+        ("450.51.06", "11.0", "11.8", False),
+        ("535.104.05", "12.2", "12.8", True),
+        ("575.57.08", "12.9", "13.0", False),
+        ("535.104.05", "13.0", "13.0", True),  # forward compatibility
+        ("580.95.05", "13.0", "13.9", True),
+        ("580.126.09", None, "13.0", True),  # 126 is more than 65
+        ("384.81", None, "10.0", False),
+        (None, None, "12.8", None),
+    ],
+)
+def test_driver(driver, ceiling, cuda, runs):
+    assert driver_runs(Case(machine(driver, ceiling), TABLES), cuda) is runs
+
+
+@pytest.mark.parametrize(
+    ("machine_code", "ptx", "gpu", "expected"),
+    [
+        ("8.6", "", "8.9", "machine-code"),
+        ("12.0", "", "12.1", "machine-code"),
+        ("8.6", "", "8.0", "none"),
+        ("8.6", "", "9.0", "none"),
+        ("8.6", "8.6", "12.0", "ptx"),
+        ("9.0a", "9.0a", "10.0", "none"),
+        ("10.0a", "", "10.3", "none"),
+        ("10.0f", "", "10.3", "machine-code"),
+        ("", "10.0f", "12.0", "none"),
+        ("10.1", "", "11.0", "machine-code"),
+    ],
+)
+def test_architecture(machine_code, ptx, gpu, expected):
+    assert fit(cells(machine_code), cells(ptx), gpu) == expected
+
+
+@given(
+    st.sampled_from(TABLES.toolkit_drivers),
+    st.sampled_from([cc for row in TABLES.generations for cc in cells(row.cc)]),
+    st.sampled_from(["3.7.16", "3.9.1", "3.11.7", "3.14.0"]),
+)
+def test_recommended_torch_passes_envchecks_own_rules(toolkit, capability, python):
+    facts = (toolkit.min_linux_driver, toolkit.toolkit, capability, python)
+    recommended = list(torch_builds(Case(machine(*facts), TABLES), None))[:3]
+    frameworks = [Framework("torch", row.version, build=Fact(Build("cuda", Fact(cuda)))) for row, cuda in recommended]
+    assert judge(machine(*facts, frameworks), TABLES).findings == []
+
+
+def test_v100_keeps_its_release_and_gets_the_cuda_that_still_has_volta():
+    (command,) = install_working_build(Case(machine("580.95.05", "13.0", "7.0"), TABLES), Framework("torch", "2.14.1"))
+    assert command.startswith("/env/bin/python -m pip install torch==2.14.1+cu126 ")
+
+
+def test_driver_upgrade_is_not_offered_past_a_gpus_last_branch():
+    torch = Framework("torch", "2.8.0", build=Fact(Build("cuda", Fact("12.8"))))
+    finding = judge(machine("470.57.02", "11.4", "3.7", frameworks=[torch]), TABLES).findings[0]
+    assert finding.fix[-1] == "# A newer driver is no way out: Kepler GPUs end at 470."
+
+
+def test_snapshot_that_knows_nothing_raises_nothing():
+    assert judge(Snapshot(), TABLES).findings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("8GiB", 8 << 30), ("8g", 8 << 30), ("8Gi", 8 << 30), (" 8\u00a0GB ", 8 * 10**9), ("1.5 mib", 3 << 19), ("9B", 9)],
+)
+def test_size(text, size):
+    assert parse_size(text) == size
+
+
+@pytest.mark.parametrize("text", ["", "8", "-1g", "1,5g", "8 gigs", "1e3g", "9" * 400 + "g"])
+def test_not_a_size(text):
+    with pytest.raises(ValueError, match="is not a size"):
+        parse_size(text)
+
+
+@given(st.lists(st.integers(0, 10**6), min_size=1, max_size=4), st.sampled_from(["", "+cu121", "rc1", ".dev1"]))
+def test_version_numbers(parts, suffix):
+    assert numbers(".".join(f"{part:02}" for part in parts) + suffix) == tuple(parts)
+
+
+@pytest.mark.parametrize(("capability", "expected"), [("5.2", "2.16"), ("8.0", "2.22")])
+def test_tensorflow_fix_is_a_release_with_code_for_the_gpu(capability, expected):
+    case = Case(machine("580.95.05", "13.0", capability), TABLES)
+    assert f"'tensorflow[and-cuda]=={expected}.*'" in install_working_build(case, Framework("tensorflow", "2.22.0"))[-1]
+
+
+def test_tensorflow_whose_libraries_cannot_be_checked_is_undetermined():
+    build = Fact(Build("cuda", Fact("11.2")))
+    tensorflow = Framework("tensorflow", "2.10.0", build=build, needs=Fact(missing="unsupported"))
+    assert judge(machine("580.95.05", "13.0", frameworks=[tensorflow]), TABLES).verdict == "undetermined"
