@@ -1,9 +1,8 @@
+import os
 import sys
 
-# `python -m` puts the working folder first, where a user's json.py would replace the standard library's.
 if __name__ == "__main__":
-    import os
-
+    # `python -m` puts the working folder first, where a user's json.py would replace the standard one.
     if sys.path[0] == os.getcwd():
         del sys.path[0]
 

@@ -235,3 +235,19 @@ def test_packages_are_listed_with_their_installers(machine, environment):
         ("numpy", "2.1.0", "uv"),
         ("protobuf", "3.20.3", None),
     ]
+
+
+def test_runtime_that_a_wheel_bundles_under_a_hashed_name(machine, environment):
+    """As torch up to 1.13 does: the file is renamed, and keeps its SONAME."""
+    folder = environment.add_torch() / "lib"
+    bundled = library(folder / "libcudart-80664282.so.12")
+    library(folder / "libtorch_cuda.so", needs=[bundled], runpath="$ORIGIN")
+    library(bundled, soname="libcudart.so.12")
+    result = machine.check()
+    assert (result.raised, result.library("cudart")["real_path"]) == ([], str(bundled))
+
+
+def test_source_build_that_asks_for_cudnn_by_its_full_name(machine, environment, driver, cuda):
+    defines = {"CUDA_VERSION": '"10.0"', "CUDA_LIB_VERSION": '"10.0"', "CUDNN_VERSION": '"7.6.5"'}
+    environment.add_tensorflow(defines=defines)
+    assert machine.play(**V100).load_from(driver, cuda["10.0"], cuda["7.6.5"]).check().raised == []

@@ -8,6 +8,7 @@ import pytest
 
 from envcheck.matrices import Matrices
 from envcheck.probes.cgroup import probe_cgroup
+from envcheck.probes.files import gather
 from envcheck.probes.host import probe_host
 from envcheck.probes.kernel import probe_kernel
 from envcheck.rules import judge
@@ -156,3 +157,14 @@ def test_containers_default_shared_memory(machine, environment):
     assert "shm-too-small" not in machine.check(before=inside).stdout  # only torch's loaders need it
     environment.add_torch()
     assert "64 MiB of 64 MiB" in machine.check(before=inside).says("shm-too-small")
+
+
+@pytest.mark.parametrize(
+    ("error", "missing"),
+    [(FileNotFoundError, "absent"), (PermissionError, "denied"), (OSError, "failed"), (RuntimeError, "failed")],
+)
+def test_failed_reading_costs_only_its_own_fact(error, missing):
+    def read():
+        raise error("performance counters are disabled")
+
+    assert gather("psutil", read).missing == missing

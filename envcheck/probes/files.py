@@ -40,6 +40,6 @@ def gather(source: str, read: Callable[[], T | None]) -> Fact[T]:
         value = None
     except PermissionError:
         return Fact(source=source, missing="denied")
-    except (OSError, ValueError) as error:
+    except Exception as error:  # psutil alone raises RuntimeError, KeyError and more on odd systems
         return Fact(source=source, missing="failed", detail=str(error))
     return Fact(value, source, "absent" if value is None else None)

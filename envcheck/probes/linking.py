@@ -78,7 +78,7 @@ class Process:
         if hit:
             self._needs[name] = Need(component, name, os.path.realpath(hit.library.path), hit.found_by)
         else:
-            folders = dict.fromkeys(os.path.abspath(folder) for folder, _ in self._loader.folders(callers))
+            folders = dict.fromkeys(os.path.realpath(folder) for folder, _ in self._loader.folders(callers))
             self._needs[name] = Need(component, name, searched=list(folders))
         return hit
 

@@ -56,7 +56,10 @@ class Distribution:
 
     def wrote(self, path: Path) -> bool:
         """Two distributions can list one file. Its hash tells which was installed last."""
-        digest = hashlib.sha256(read_text(path).encode("utf-8", "surrogateescape")).digest()
+        try:
+            digest = hashlib.sha256(path.read_bytes()).digest()
+        except OSError:
+            return False
         return f"sha256={base64.urlsafe_b64encode(digest).decode().rstrip('=')}" in (self.entry(path) or [])
 
 

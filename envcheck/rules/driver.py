@@ -66,7 +66,7 @@ def unresponsive(case: Case) -> Iterator[Problem]:
             [where + describe(step) for where, step in cut_short],
             [
                 *([note("If this machine is only slow to start its GPUs, raise --timeout.")] if hung else []),
-                note("Reboot. If the fault returns, the kernel's log says why:"),
+                note("Reboot. If the fault returns, the system's log says why."),
                 *(["sudo dmesg | grep -E 'NVRM|Xid'"] if case.snapshot.host.system == "linux" else []),
             ],
         )

@@ -74,7 +74,8 @@ def incomplete(case: Case) -> Iterator[Problem]:
             yield Problem(
                 "info" if framework.name == "torch" else case.gate,  # torch brings its own
                 f"The CUDA libraries of {framework.label} are checked only on Linux",
-                fix=[note("Start it on the GPU to find out:"), "envcheck --smoke framework"],
+                [f"envcheck does not know where {case.snapshot.host.system} looks for libraries"],
+                [note("Start it on the GPU to find out:"), "envcheck --smoke framework"],
             )
         if framework.build.missing and not framework.other_copies:
             yield Problem(

@@ -140,6 +140,8 @@ def _install(case: Case) -> list[str]:
     host = case.snapshot.host
     if host.wsl:
         return [note(f"Install the driver in Windows, never inside WSL: {_DOWNLOADS}")]
+    if host.system == "windows":
+        return [note(f"If this machine has an NVIDIA GPU, install its driver: {_DOWNLOADS}")]
     if host.container.value:
         return [note(f"Install the driver on the host ({_DOWNLOADS}), and start the container with its GPUs.")]
     if (host.distribution.value or "").startswith("Ubuntu"):
