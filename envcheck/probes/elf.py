@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,17 +31,33 @@ def read_elf(path: str) -> Elf | None:
         return None
     # On a damaged file pyelftools raises many kinds of error besides its own.
     with contextlib.suppress(Exception), _opened(path) as elf:
-        segments = list(elf.iter_segments())
-        if any(segment["p_offset"] + segment["p_filesz"] > elf.stream_len for segment in segments):
+        # iter_segments() would also parse the symbol hash table, which takes half a second in TensorFlow.
+        elf.stream.seek(elf["e_phoff"])
+        segments = [elf.structs.Elf_Phdr.parse_stream(elf.stream) for _ in range(elf["e_phnum"])]
+        if any(segment.p_offset + segment.p_filesz > elf.stream_len for segment in segments):
             return None
-        values: dict[str, list[str]] = {"needed": [], "soname": [], "rpath": [], "runpath": []}
-        dynamic = (segment for segment in segments if segment["p_type"] == "PT_DYNAMIC")
-        for tag in (tag for segment in dynamic for tag in segment.iter_tags()):
-            if (name := str(tag["d_tag"]).removeprefix("DT_").lower()) in values:
-                values[name].append(getattr(tag, name))
-        soname, rpath, runpath = (next(iter(values[name]), None) for name in ("soname", "rpath", "runpath"))
-        return Elf(path, (elf.elfclass, elf["e_machine"]), soname, tuple(values["needed"]), rpath, runpath)
+        values: dict[str, list[str]] = {"DT_NEEDED": [], "DT_SONAME": [], "DT_RPATH": [], "DT_RUNPATH": []}
+        for tag, text in _dynamic_strings(elf, segments, values):
+            values[tag].append(text)
+        soname, rpath, runpath = (next(iter(values[f"DT_{tag}"]), None) for tag in ("SONAME", "RPATH", "RUNPATH"))
+        return Elf(path, (elf.elfclass, elf["e_machine"]), soname, tuple(values["DT_NEEDED"]), rpath, runpath)
     return None
+
+
+def _dynamic_strings(elf: Any, segments: list[Any], tags: Container[str]) -> Iterator[tuple[str, str]]:
+    from elftools.common.utils import parse_cstring_from_stream
+
+    for dynamic in (segment for segment in segments if segment.p_type == "PT_DYNAMIC"):
+        elf.stream.seek(dynamic.p_offset)
+        entries = []
+        while (entry := elf.structs.Elf_Dyn.parse_stream(elf.stream)).d_tag != "DT_NULL":
+            entries.append(entry)
+        address = next(entry.d_val for entry in entries if entry.d_tag == "DT_STRTAB")
+        holder = next(s for s in segments if s.p_type == "PT_LOAD" and 0 <= address - s.p_vaddr < s.p_filesz)
+        strings = address - holder.p_vaddr + holder.p_offset
+        for entry in entries:
+            if entry.d_tag in tags:
+                yield entry.d_tag, os.fsdecode(parse_cstring_from_stream(elf.stream, strings + entry.d_val) or b"")
 
 
 def symbol_bytes(path: str, name: str, size: int) -> bytes:
