@@ -1,4 +1,4 @@
-"""Real wheels, toolkits and driver libraries. Opt in with `--real-envs DIR`; see tests/build-real-envs."""
+"""Real wheels, toolkits and driver libraries. Opt in with `--real-envs=DIR`; see tests/build-real-envs."""
 
 import os
 import re
