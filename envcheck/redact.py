@@ -25,7 +25,8 @@ _VOCABULARY = re.compile(
     "accelerator|(base_)?origin|component|compute_mode|container|distribution|ignore|installer|kind|machine|missing|"
     "outcome|place|requires_python|smoke|soname|stage|system|taken_at|vendor|version|wheel_tags"
 )
-_UUID = re.compile(r"\b(GPU|MIG)-[0-9a-f]+(?:-[0-9a-f]+)*\b", re.IGNORECASE)
+# CUDA_VISIBLE_DEVICES may hold just the start of one. A folder such as tf-gpu-2024 is none.
+_UUID = re.compile(r"\b(GPU|MIG)-[0-9a-fA-F]{4,}(?:-[0-9a-fA-F]+)*\b")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 _ANY_HOME = re.compile(r"(?<![\w.-])((?:/home|/Users|\\Users)[/\\])([\w.@-]+)")
 

@@ -118,7 +118,9 @@ def test_only_commands_run_past_80_columns(machine, environment):
     environment.add_torch()
     machine.play(CAPABILITY=120)
     command = machine.check().finding("gpu-arch-unsupported")["fix"][-1]
-    assert [line.strip() for line in machine.run().stdout.splitlines() if len(line) > 80] == [command]
+    lines = machine.run().stdout.splitlines()
+    assert f"    {command}" in lines
+    assert {line.strip() for line in lines if len(line) > 80} <= {command}
 
 
 def test_colour_and_progress_appear_only_on_a_terminal(machine):

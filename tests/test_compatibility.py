@@ -73,7 +73,7 @@ def test_architecture(machine_code, ptx, gpu, expected):
 @given(
     st.sampled_from(TABLES.toolkit_drivers),
     st.sampled_from([cc for row in TABLES.generations for cc in cells(row.cc)]),
-    st.sampled_from(["3.7.16", "3.9.1", "3.11.7", "3.14.0"]),
+    st.sampled_from(["3.7.16", "3.9.1", "3.11.7", "3.14.0", "3.15.1"]),
 )
 def test_recommended_torch_passes_envchecks_own_rules(toolkit, capability, python):
     facts = (toolkit.min_linux_driver, toolkit.toolkit, capability, python)
@@ -126,3 +126,8 @@ def test_tensorflow_whose_libraries_cannot_be_checked_is_undetermined():
     build = Fact(Build("cuda", Fact("11.2")))
     tensorflow = Framework("tensorflow", "2.10.0", build=build, needs=Fact(missing="unsupported"))
     assert judge(machine("580.95.05", "13.0", frameworks=[tensorflow]), TABLES).verdict == "undetermined"
+
+
+def test_newest_python_is_offered_a_release_whose_architectures_are_not_tabled_yet():
+    case = Case(machine("580.95.05", "13.0", python="3.15.1"), TABLES)
+    assert install_working_build(case, Framework("torch", "2.16.0+cpu"))[0].endswith("torch===2.16.0")

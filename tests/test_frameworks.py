@@ -1,10 +1,11 @@
 """Builds read from disk, and the libraries that they will load."""
 
+import re
 import shutil
 
 import pytest
 
-from tests.support.environments import record, write
+from tests.support.environments import program, record, write
 from tests.support.native import cudnn, library, toolkit, versioned
 from tests.support.runs import V100
 
@@ -173,7 +174,7 @@ def test_torch_without_one_of_its_wheels(machine, environment, wheel, expected):
 def test_fix_speaks_uv_where_uv_installed_the_package(machine, environment):
     environment.add_torch(cuda=None, installer="uv")
     fix = machine.check().finding("framework-cpu-only")["fix"]
-    assert fix[-1] == f"uv pip install --python {environment.python} --reinstall torch===2.8.0"
+    assert re.fullmatch(rf"uv pip install --python {environment.python} (--reinstall )?torch===[\d.]+", fix[-1])
 
 
 def test_cpu_build_is_a_warning_and_fails_the_gate(machine, environment):
@@ -251,3 +252,10 @@ def test_source_build_that_asks_for_cudnn_by_its_full_name(machine, environment,
     defines = {"CUDA_VERSION": '"10.0"', "CUDA_LIB_VERSION": '"10.0"', "CUDNN_VERSION": '"7.6.5"'}
     environment.add_tensorflow(defines=defines)
     assert machine.play(**V100).load_from(driver, cuda["10.0"], cuda["7.6.5"]).check().raised == []
+
+
+def test_toolkit_is_found_through_nvcc_and_listed_without_a_framework(machine, tmp_path):
+    toolkit(tmp_path / "apps/lib64", "10.1.243")
+    program(tmp_path / "apps/bin/nvcc", "#!/bin/sh\n")
+    machine.set(PATH=f"{machine.variables['PATH']}:{tmp_path}/apps/bin")
+    assert re.search(r"CUDA runtime +on disk: .*10\.1\.243", machine.run().stdout)

@@ -166,3 +166,15 @@ def test_private_environment_of_pipx_is_passed_over(machine, environment, other)
     machine.set(PATH=f"{other.bin}:{environment.bin}")
     output = subprocess.check_output([other.python, "-m", "envcheck", "--json"], env=machine.variables, text=True)
     assert f'"prefix": "{environment.prefix}"' in output
+
+
+def test_user_site_that_hides_the_environments_copy(machine, environment, other, tmp_path):
+    environment.add_torch("2.8.0")
+    other.add_torch("2.7.0")
+    shutil.copytree(other.prefix / "lib", tmp_path / "home/.local/lib")
+    settings = environment.prefix / "pyvenv.cfg"
+    settings.write_text(settings.read_text().replace("site-packages = false", "site-packages = true"))
+    # In a conda environment the user site comes first. A venv has to be told to put it there.
+    write(environment.site / "first.pth", "import site, sys; sys.path.insert(1, site.getusersitepackages())\n")
+    finding = machine.check().finding("python-env-mixed")
+    assert (finding["severity"], finding["fix"]) == ("warning", ["export PYTHONNOUSERSITE=1"])

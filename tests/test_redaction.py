@@ -22,6 +22,7 @@ ALICE = Identity(("/home/alice",), ("alice",), "node7.lab.example")
         ("/home/alicent/env", "/home/<user>/env"),
         ("/scratch/alice/alice_env", "/scratch/${USER}/${USER}_env"),
         ("/data/malice", "/data/malice"),
+        ("/envs/tf-gpu-2024/bin", "/envs/tf-gpu-2024/bin"),
         ("/mnt/node7/lib on node7.lab.example", "/mnt/<host>/lib on <host>"),
         ("https://bob:hunter2@index.example/simple", "https://<credentials>@index.example/simple"),
         ("GPU-8932f937-d72c-4106-c12f-20bd9faed9f6,GPU-ab12,GPU-ab12", "GPU-<0>,GPU-<1>,GPU-<1>"),

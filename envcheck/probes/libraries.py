@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -42,6 +43,8 @@ def probe_libraries(
 def _folders(python: Python | None, loader: Loader, environ: Mapping[str, str], root: Path) -> Iterator[str]:
     prefixes = [environ[name] for name in _TOOLKIT_VARIABLES if environ.get(name)]
     prefixes += [path for pattern in _TOOLKITS for path in sorted(glob.glob(f"{glob.escape(str(root))}/{pattern}"))]
+    if nvcc := shutil.which("nvcc", path=environ.get("PATH")):
+        prefixes.append(str(Path(os.path.realpath(nvcc)).parent.parent))
     folders = [folder for folder, _ in loader.folders()]
     if python:
         prefixes += filter(None, [python.prefix, python.base_prefix])

@@ -48,7 +48,9 @@ def cpu_only(case: Case) -> Iterator[Problem]:
         build = framework.build.value
         if build and build.accelerator != "cuda":
             kind = "a ROCm build, for AMD GPUs" if build.accelerator == "rocm" else "a CPU-only build"
-            fix = _another_build(case, framework) or [note("No published GPU build suits this machine and Python.")]
+            fix = _another_build(case, framework) or [
+                note("envcheck knows no GPU build that suits this machine and Python.")
+            ]
             if framework.name == "tensorflow" and case.snapshot.host.system == "windows":
                 fix.append(note("After 2.10, TensorFlow uses the GPU on Windows only inside WSL2."))
             yield Problem(case.gate, f"{framework.label} is {kind}", [f"So says {framework.build.source}"], fix)
@@ -144,11 +146,7 @@ def _judge_architectures(case: Case, framework: Framework, build: Build) -> Iter
     fix = (
         _another_build(case, framework)
         or causes.use_the_others(case, gpus)
-        or [
-            note(
-                "No published build for this Python and driver suits the GPU. Try another Python, or build from source."
-            )
-        ]
+        or [note("envcheck knows no build for this GPU, driver and Python. Try another Python, or build it yourself.")]
     )
     if without:
         severity: Severity = "error" if certain else "warning"

@@ -1,6 +1,7 @@
 """Lines of a fix, in the terms of the user's own installer and shell."""
 
 from collections.abc import Iterable
+from pathlib import PurePath
 
 from envcheck.rules.rule import Case
 from envcheck.snapshot.gpu import Gpu
@@ -32,12 +33,16 @@ def prepend_library_path(folders: Iterable[str]) -> str:
     return f"export LD_LIBRARY_PATH={joined}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
 
 
-def keep_in_variable(case: Case, name: str, entries: list[str]) -> str:
-    if not entries:
+def drop_from_variable(case: Case, name: str, folder: str) -> str | None:
+    """None when the folder is not in the list under that spelling."""
+    windows = case.snapshot.host.system == "windows"
+    entries = list(filter(None, case.snapshot.variables.get(name, "").split(";" if windows else ":")))
+    kept = [entry for entry in entries if PurePath(entry) != PurePath(folder)]
+    if kept == entries:
+        return None
+    if not kept:
         return unset_variable(case, name)
-    if case.snapshot.host.system == "windows":
-        return set_variable(case, name, ";".join(entries))
-    return f"export {name}={':'.join(map(quote, entries))}"
+    return set_variable(case, name, ";".join(kept)) if windows else f"export {name}={':'.join(map(quote, kept))}"
 
 
 def use_only(case: Case, gpus: Iterable[Gpu]) -> list[str]:

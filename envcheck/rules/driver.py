@@ -21,11 +21,8 @@ def answers(case: Case) -> list[str]:
 
 def _stop_loading(case: Case, library: DriverLibrary) -> list[str]:
     name = library.reached_by or "libcuda.so.1"
-    entries = list(filter(None, case.snapshot.variables.get("LD_LIBRARY_PATH", "").split(":")))
-    kept = [entry for entry in entries if posixpath.normpath(entry) != posixpath.normpath(posixpath.dirname(name))]
-    if kept != entries:
-        return [commands.keep_in_variable(case, "LD_LIBRARY_PATH", kept)]
-    return [note(f"Remove {name}, or its folder's entry in /etc/ld.so.conf.d, and run ldconfig.")]
+    without = commands.drop_from_variable(case, "LD_LIBRARY_PATH", posixpath.dirname(name))
+    return [without or note(f"Remove {name}, or its folder's entry in /etc/ld.so.conf.d, and run ldconfig.")]
 
 
 def _is_stub(library: DriverLibrary) -> bool:

@@ -77,7 +77,7 @@ def incomplete(case: Case) -> Iterator[Problem]:
                 [f"envcheck does not know where {case.snapshot.host.system} looks for libraries"],
                 [note("Start it on the GPU to find out:"), "envcheck --smoke framework"],
             )
-        if framework.build.missing and not framework.other_copies:
+        if framework.build.missing and "python-env-mixed" not in case.errors:
             yield Problem(
                 case.gate,
                 f"How {framework.label} was built is unknown",

@@ -7,7 +7,7 @@ from envcheck.rules import commands
 from envcheck.rules.compatibility import capabilities_in_use, driver_runs, fit, toolkit_knows
 from envcheck.rules.rule import Case
 from envcheck.snapshot.software import Framework
-from envcheck.versions import dotted, minor, numbers
+from envcheck.versions import Version, dotted, minor, numbers
 
 
 def install_working_build(case: Case, framework: Framework) -> list[str]:
@@ -24,20 +24,31 @@ def install_working_build(case: Case, framework: Framework) -> list[str]:
 
 
 def torch_builds(case: Case, installed: str | None) -> Iterator[tuple[TorchRelease, str]]:
+    """Best first. Releases whose architectures the tables do not have yet come last."""
+    last_described = max(minor(row.release) for row in case.matrices.torch_architectures)
+
+    def preference(release: TorchRelease) -> tuple[bool, bool, Version]:
+        version = numbers(release.version)
+        return version == numbers(installed), version[:2] <= last_described, version
+
+    releases = (row for row in case.matrices.torch if _supports_python(case, row.python))
+    for release in sorted(releases, key=preference, reverse=True):
+        newest_first = sorted(cells(release.cuda_builds), key=minor, reverse=True)
+        for cuda in dict.fromkeys([*cells(release.pypi_default_cuda), *newest_first]):
+            if minor(release.version) > last_described:
+                suits = all(toolkit_knows(case.matrices, cuda, gpu) for gpu in capabilities_in_use(case))
+            else:
+                suits = _torch_has_code(case, release, cuda)
+            if suits and driver_runs(case, cuda) is not False:
+                yield release, cuda
+
+
+def _torch_has_code(case: Case, release: TorchRelease, cuda: str) -> bool:
     host = case.snapshot.host
     # The table has no Windows rows after 2.5, so Linux's list stands in for them.
-    platforms = (f"{host.system}-{host.machine}", f"linux-{host.machine}")
-    releases = [row for row in case.matrices.torch if _supports_python(case, row.python)]
-    releases.sort(key=lambda row: (numbers(row.version) == numbers(installed), numbers(row.version)), reverse=True)
-    for release in releases:
-        builds = sorted(cells(release.cuda_builds), key=lambda cuda: (cuda == release.pypi_default_cuda, minor(cuda)))
-        for cuda in reversed(builds):
-            rows = (case.matrices.torch_build(release.version, cuda, platform) for platform in platforms)
-            row = next(filter(None, rows), None)
-            if not row or driver_runs(case, cuda) is False:
-                continue
-            if all(fit(cells(row.sass), [], gpu) != "none" for gpu in capabilities_in_use(case)):
-                yield release, cuda
+    rows = (case.matrices.torch_build(release.version, cuda, f"{os}-{host.machine}") for os in (host.system, "linux"))
+    row = next(filter(None, rows), None)
+    return row is not None and all(fit(cells(row.sass), [], gpu) != "none" for gpu in capabilities_in_use(case))
 
 
 def tensorflow_releases(case: Case, installed: str | None) -> Iterator[TensorflowRelease]:

@@ -8,7 +8,7 @@ from envcheck.rules import commands
 from envcheck.rules.commands import note
 from envcheck.rules.other_builds import install_working_build
 from envcheck.rules.rule import Case, Problem, rule
-from envcheck.snapshot.software import Framework, Python
+from envcheck.snapshot.software import Framework, OtherEnvironment, Python
 from envcheck.text import listing, quote
 from envcheck.versions import dotted, minor
 
@@ -28,7 +28,6 @@ _PLACES = {
     "user-site": "your user site",
     "pythonpath": "PYTHONPATH",
     "working-folder": "the working folder",
-    "other": "another folder",
 }
 
 
@@ -41,9 +40,9 @@ def env_mixed(case: Case) -> Iterator[Problem]:
     if python is None:
         return
     if python.other_active:
-        yield from _wrong_python(case, python)
+        yield _wrong_python(case, python, python.other_active)
     elif python.other_pip:
-        yield from _wrong_pip(case, python)
+        yield from _wrong_pip(case, python, python.other_pip)
     for framework in case.snapshot.frameworks:
         yield from _wrong_copy(case, python, framework)
         if framework.overwritten_conda_package:
@@ -68,9 +67,7 @@ def _only_there(case: Case, frameworks: list[str]) -> list[str]:
     return [name for name in frameworks if all(each.name != name for each in case.snapshot.frameworks)]
 
 
-def _wrong_python(case: Case, python: Python) -> Iterator[Problem]:
-    if not (active := python.other_active):
-        return
+def _wrong_python(case: Case, python: Python, active: OtherEnvironment) -> Problem:
     evidence = [f"{active.pointer} is {active.prefix}", f"`python` is {python.executable}"]
     if lacking := _only_there(case, active.frameworks):
         evidence.append(f"Only the active environment has {listing(lacking)}")
@@ -86,12 +83,10 @@ def _wrong_python(case: Case, python: Python) -> Iterator[Problem]:
         install = commands.conda(case, "install", active.prefix, f"python={dotted(minor(python.version))}", "pip")
         fix = [install if active.pointer == "CONDA_PREFIX" else commands.unset_variable(case, active.pointer)]
     title = "One environment is active, but `python` belongs to another"
-    yield Problem("error" if lacking else "warning", title, evidence, fix, _DOWNSTREAM)
+    return Problem("error" if lacking else "warning", title, evidence, fix, _DOWNSTREAM)
 
 
-def _wrong_pip(case: Case, python: Python) -> Iterator[Problem]:
-    if not (pip := python.other_pip):
-        return
+def _wrong_pip(case: Case, python: Python, pip: OtherEnvironment) -> Iterator[Problem]:
     evidence = [f"`pip` is {pip.pointer}, which runs {pip.python}", f"`python` is {python.executable}"]
     if lacking := _only_there(case, pip.frameworks):
         evidence.append(f"Only pip's environment has {listing(lacking)}")
@@ -119,16 +114,13 @@ def _wrong_copy(case: Case, python: Python, framework: Framework) -> Iterator[Pr
     winner = local or used
     from_outside = winner.place == "user-site" and python.origin == "conda"
     broken = framework.build.missing and framework.other_copies
-    if not broken and (winner.place == "environment" or not (hidden or from_outside)):
+    if winner.place == "environment" or not (broken or hidden or from_outside):
         return
     if winner.place == "user-site":
         fix = commands.set_variable(case, "PYTHONNOUSERSITE", "1")
     elif winner.place == "pythonpath":
-        entries = case.snapshot.variables.get("PYTHONPATH", "").split(
-            ";" if case.snapshot.host.system == "windows" else ":"
-        )
-        kept = [entry for entry in entries if entry and entry.rstrip("/") != os.path.dirname(winner.path)]
-        fix = commands.keep_in_variable(case, "PYTHONPATH", kept if kept != entries else [])
+        without = commands.drop_from_variable(case, "PYTHONPATH", os.path.dirname(winner.path))
+        fix = without or commands.unset_variable(case, "PYTHONPATH")
     else:
         fix = note(f"Rename {winner.path}, or start training from another folder.")
     evidence = [
@@ -144,7 +136,7 @@ def unsupported(case: Case) -> Iterator[Problem]:
     """The package's own metadata rules this Python out. That happens when an environment's Python is
     upgraded under it, or when another environment's packages are put on its path."""
     python = case.snapshot.python.value
-    for framework in case.snapshot.frameworks if python else ():
+    for framework in case.snapshot.frameworks:
         if python and (reason := _ruled_out(framework, python.version)):
             yield Problem(
                 "error",

@@ -110,7 +110,15 @@ def _smoke(case: Case) -> Iterator[Line]:
     yield "Smoke test", "; ".join(results) or "not run", ""
 
 
+def _on_disk(case: Case, component: str) -> list[str]:
+    return [each.version.value or "?" for each in case.snapshot.libraries if each.component == component]
+
+
 def _libraries(case: Case) -> Iterator[Line]:
+    if not any(case.cuda_builds):
+        for component in ("cudart", "cudnn"):
+            if versions := _on_disk(case, component):
+                yield TITLES[component], f"on disk: {listing(versions)}", ""
     for framework, build in case.cuda_builds:
         cuda, cudnn = cuda_of(case, framework, build), lowest_cudnn(case, framework, build)[0]
         yield _library(case, framework, "cudart", f"{minor(cuda)[0]}.x" if minor(cuda) >= (11, 1) else cuda or "")
@@ -124,7 +132,7 @@ def _library(case: Case, framework: Framework, component: str, needed: str) -> L
         source = from_wheel.partition(" ")[0] if from_wheel else library.path.rpartition("/")[0]
         found = f"{library.version.value} ({library.origin}: {source})"
     elif need:
-        versions = [each.version.value or "?" for each in case.snapshot.libraries if each.component == component]
+        versions = _on_disk(case, component)
         found = "none that loads" + (f"; on disk: {listing(versions)}" if versions else "")
     else:
         found = "built in" if framework.needs.value else f"not checked ({framework.needs.missing or 'unknown'})"
