@@ -60,12 +60,7 @@ def cause_of(gpu: Gpu) -> Cause | None:
     failure = failure_of(gpu)
     if any(step and step.interrupted for step in (gpu.fault, failure)):
         return "unresponsive"
-    if (gpu.fault and gpu.fault.code in _OUT_OF_ORDER) or gpu.uncorrected_ecc_errors.value:
-        return "unhealthy"
-    # nvidia-smi words this one "Unable to determine the device handle".
-    if gpu.fault and gpu.fault.code == NvmlError.UNKNOWN and gpu.ordinal is None:
-        return "unhealthy"
-    if failure and failure.outcome == "corrupted":
+    if _is_lost(gpu) or gpu.uncorrected_ecc_errors.value or (failure and failure.outcome == "corrupted"):
         return "unhealthy"
     if failure and failure.code in _BY_CODE:
         return _BY_CODE[failure.code]
@@ -77,6 +72,12 @@ def cause_of(gpu: Gpu) -> Cause | None:
         return "other"
     memory = gpu.memory.value
     return "full" if memory and memory.free_bytes < LEAST_USABLE_BYTES and held_by_others(gpu) else None
+
+
+def _is_lost(gpu: Gpu) -> bool:
+    code = gpu.fault.code if gpu.fault else None
+    # nvidia-smi words the unknown error "Unable to determine the device handle".
+    return code in _OUT_OF_ORDER or (code == NvmlError.UNKNOWN and gpu.ordinal is None)
 
 
 def _why_no_memory(gpu: Gpu) -> Cause:

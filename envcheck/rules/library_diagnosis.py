@@ -128,7 +128,7 @@ class _Stack:
         elif (made_for := cudnn.built_for_cuda) and self._is_foreign(made_for):
             title = f"{label} is built for CUDA {self.cuda}, but loads a cuDNN for CUDA {made_for}"
         else:
-            return self._cudnn_dropped_gpu(version, evidence)
+            return self._cudnn_dropped_gpu(cudnn, version, evidence)
         if copy := right_copy(self.case, self.framework, self.build, need):
             evidence.append(f"Hidden: cuDNN {copy.version.value} at {copy.path}")
         return "shadowed" if copy else "other-cudnn", self.problem(severity, title, evidence, [need])
@@ -139,7 +139,7 @@ class _Stack:
         newer = minor(made_for) > minor(self.cuda) and driver_runs(self.case, made_for) is False
         return bool(other_major or newer)
 
-    def _cudnn_dropped_gpu(self, version: str, evidence: list[str]) -> tuple[Kind, Problem] | None:
+    def _cudnn_dropped_gpu(self, cudnn: Library, version: str, evidence: list[str]) -> tuple[Kind, Problem] | None:
         floor = self.case.matrices.cudnn_lowest_capability(version)
         oldest = min(capabilities_in_use(self.case), key=minor, default=None)
         if not oldest or minor(oldest) >= minor(floor) or "gpu-arch-unsupported" in self.case.errors:
@@ -147,10 +147,10 @@ class _Stack:
         limits = (row.cudnn_from for row in self.case.matrices.cudnn if minor(row.min_cc) > minor(oldest))
         wheel = f"nvidia-cudnn-cu{numbers(self.cuda)[0] if numbers(self.cuda) else 12}"
         below = dotted(minor(min(limits, key=numbers)))
-        is_wheel = (library := self.loaded(self.framework.need("cudnn"))) and library.origin == "wheel"
-        fix = (
-            commands.pip(self.case, "install", f"{wheel}<{below}") if is_wheel else note(f"Use a cuDNN below {below}.")
-        )
+        if cudnn.origin == "wheel":
+            fix = commands.pip(self.case, "install", f"{wheel}<{below}")
+        else:
+            fix = note(f"Use a cuDNN below {below}.")
         title = f"cuDNN {version} needs compute capability {floor}, and the GPU has {oldest}"
         return "other-cudnn", Problem("error" if self.framework.name == "torch" else "warning", title, evidence, [fix])
 

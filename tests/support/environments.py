@@ -37,9 +37,9 @@ def record(site, name, version, files=(), installer="pip", tag=f"{PYTHON_TAG}-{P
     return folder
 
 
-def conda_record(prefix, name, version, files=(), depends=()):
+def conda_record(prefix, name, version, files=()):
     names = [str(file.relative_to(prefix)) for file in files]
-    content = {"name": name, "version": version, "files": names, "depends": list(depends)}
+    content = {"name": name, "version": version, "files": names}
     write(prefix / f"conda-meta/{name}-{version}-0.json", json.dumps(content))
 
 
@@ -54,8 +54,8 @@ class Environment:
     def add_pip_launcher(self):
         return program(self.bin / "pip", f"#!{self.python}\nimport pip\n")
 
-    def add_nvidia_wheel(self, name, version, folder, soname, **options):
-        file = library(self.site / "nvidia" / folder / "lib" / soname, **options)
+    def add_nvidia_wheel(self, name, version, folder, soname):
+        file = library(self.site / "nvidia" / folder / "lib" / soname)
         record(self.site, name, version, [file])
         return file
 

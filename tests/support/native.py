@@ -25,9 +25,9 @@ def library(path, soname=None, needs=(), rpath=None, runpath=None, code=""):
     return path
 
 
-def versioned(folder, soname, version, **options):
+def versioned(folder, soname, version):
     """A library as a toolkit lays it out: a fully versioned file, and a link under its SONAME."""
-    file = library(folder / f"{soname.partition('.so')[0]}.so.{version}", soname, **options)
+    file = library(folder / f"{soname.partition('.so')[0]}.so.{version}", soname)
     if file.name != soname:
         (folder / soname).symlink_to(file.name)
     return folder / soname
@@ -35,7 +35,7 @@ def versioned(folder, soname, version, **options):
 
 def toolkit(folder, version):
     major_minor = ".".join(version.split(".")[:2])
-    shared = major_minor if major_minor in ("9.0", "10.0") else version.partition(".")[0]
+    shared = major_minor if major_minor == "10.0" else version.partition(".")[0]
     versioned(folder, f"libcudart.so.{major_minor}", version)
     for name in ("cublas", "cufft", "curand", "cusolver", "cusparse"):
         versioned(folder, f"lib{name}.so.{shared}", version)

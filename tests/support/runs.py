@@ -40,9 +40,9 @@ class Result:
         finding = self.finding(id)
         return "\n".join([finding["title"], *finding["evidence"], *finding["fix"]])
 
-    def library(self, component, framework=0):
-        """The file that a framework will load."""
-        needs = self.snapshot["frameworks"][framework]["needs"]["value"]
+    def library(self, component):
+        """The file that the framework will load."""
+        needs = self.snapshot["frameworks"][0]["needs"]["value"]
         path = next(need["real_path"] for need in needs if need["component"] == component)
         return next(library for library in self.snapshot["libraries"] if library["real_path"] == path)
 
