@@ -25,8 +25,13 @@ _VOCABULARY = re.compile(
     "accelerator|(base_)?origin|component|compute_mode|container|distribution|ignore|installer|kind|machine|missing|"
     "outcome|place|requires_python|smoke|soname|stage|system|taken_at|vendor|version|wheel_tags"
 )
-# CUDA_VISIBLE_DEVICES may hold just the start of one. A folder such as tf-gpu-2024 is none.
-_UUID = re.compile(r"\b(GPU|MIG)-[0-9a-fA-F]{4,}(?:-[0-9a-fA-F]+)*\b")
+# A mask may hold just the start of one, or mistype its prefix. A folder such as tf-gpu-2024 is none.
+_UUID = re.compile(
+    r"""(?: \b(?P<prefix> GPU|MIG | (?i:gpu|mig)(?=-[0-9a-fA-F]{8}-[0-9a-fA-F]{4}) )-
+          | (?<![\w/\\.-])(?=[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}) )
+        (?P<digits> [0-9a-fA-F]{4,}(?:-[0-9a-fA-F]+)* )\b""",
+    re.VERBOSE,
+)
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 _ANY_HOME = re.compile(r"(?<![\w.-])((?:/home|/Users|\\Users)[/\\])([\w.@-]+)")
 
@@ -50,6 +55,10 @@ class Identity:
 def redact(snapshot: Snapshot, identity: Identity) -> Snapshot:
     uuids: dict[str, int] = {}
 
+    def numbered(uuid: re.Match[str]) -> str:
+        number = uuids.setdefault(uuid["digits"].lower(), len(uuids))
+        return f"{uuid['prefix']}-<{number}>" if uuid["prefix"] else f"<{number}>"
+
     def words(names: tuple[str, ...]) -> str:
         telling = {name for name in names if name and not _COMMON_NAMES.fullmatch(name)}
         choices = "|".join(map(re.escape, sorted(telling, key=len, reverse=True))) or "(?!)"
@@ -59,7 +68,7 @@ def redact(snapshot: Snapshot, identity: Identity) -> Snapshot:
     home = "|".join(map(re.escape, reversed(homes))) or "(?!)"
     rewrites: list[tuple[str | re.Pattern[str], Callable[[re.Match[str]], str]]] = [
         (_CREDENTIALS, lambda _: "<credentials>@"),
-        (_UUID, lambda m: f"{m[1]}-<{uuids.setdefault(m[0].lower(), len(uuids))}>"),
+        (_UUID, numbered),
         (rf"(?<![\w.-])(?:{home})(?![\w.-])", lambda _: HOME),
         (words((identity.host, identity.host.partition(".")[0])), lambda _: "<host>"),
         (words(identity.users), lambda _: USER),
